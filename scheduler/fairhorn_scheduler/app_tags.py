@@ -5,13 +5,19 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from fairhorn_scheduler.config.bounds import MAX_RESOURCE_TYPES
-from fairhorn_scheduler.config.names import quote
-from fairhorn_scheduler.config.units import INT64_MAX
+from fairhorn_contract.bounds import MAX_RESOURCE_TYPES
+from fairhorn_contract.tags import (
+    APPLICATION_CREATION_TIME,
+    FORCE_CREATE,
+    GANG_MIN,
+    NAMESPACE_GUARANTEED,
+    NAMESPACE_MAX_APPLICATIONS,
+    NAMESPACE_QUOTA,
+)
+from fairhorn_contract.text import quote
+from fairhorn_contract.units import INT64_MAX
 from fairhorn_scheduler.messages import Rejected
 
-_GANG_MIN = "fairhorn/gang-min"
-_CREATION_TIME = "yunikorn.apache.org/creationTime"  # the one key whose case matters
 _TRUE = frozenset({"1", "t", "T", "true", "True", "TRUE"})
 _DIGITS = re.compile(r"[0-9]{1,19}")
 
@@ -28,17 +34,17 @@ class AppTags:
 
 def read_app_tags(app_id: str, tags: Mapping[str, str]) -> AppTags:
     """Malformed values are ignored, except a gang's size: ignoring that would start the gang in part."""
-    gang_min = find_tag(tags, _GANG_MIN)
+    gang_min = find_tag(tags, GANG_MIN)
     if gang_min is not None and not _count(gang_min):
         raise Rejected(
-            f"application {quote(app_id)}: tag {_GANG_MIN} must be a positive integer, not {quote(gang_min)}"
+            f"application {quote(app_id)}: tag {GANG_MIN} must be a positive integer, not {quote(gang_min)}"
         )
     return AppTags(
-        forced=find_tag(tags, "application.create.force") in _TRUE,
-        quota=_resources(find_tag(tags, "namespace.resourcequota")),
-        guaranteed=_resources(find_tag(tags, "namespace.resourceguaranteed")),
-        max_applications=_count(find_tag(tags, "namespace.resourcemaxapps")),
-        created_at=float(_count(tags.get(_CREATION_TIME))) or None,
+        forced=find_tag(tags, FORCE_CREATE) in _TRUE,
+        quota=_resources(find_tag(tags, NAMESPACE_QUOTA)),
+        guaranteed=_resources(find_tag(tags, NAMESPACE_GUARANTEED)),
+        max_applications=_count(find_tag(tags, NAMESPACE_MAX_APPLICATIONS)),
+        created_at=float(_count(tags.get(APPLICATION_CREATION_TIME))) or None,  # its case matters
         gang_min=_count(gang_min),
     )
 

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Mapping
 from math import inf
 
+from fairhorn_contract.constraints import matches
+
 from .scheduler import Scheduler
 from .state.application import Application
 from .state.ask import Ask, age_order
-from .state.constraints import matches
 from .state.limit import Limit
 from .state.line import Group, rank_of
 from .state.member import Member

@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from fairhorn_contract.text import quote
 from fairhorn_scheduler.app_tags import find_tag
 from fairhorn_scheduler.config.bounds import MAX_QUEUE_DEPTH
 from fairhorn_scheduler.config.model import PlacementRule, RuleFilter
-from fairhorn_scheduler.config.names import QUEUE_NAME_RULE, RECOVERY_NAME, ROOT, is_queue_name, quote
+from fairhorn_scheduler.config.names import QUEUE_NAME_RULE, RECOVERY_NAME, ROOT, is_queue_name
 from fairhorn_scheduler.config.patterns import compile_pattern
 from fairhorn_scheduler.config.rules import is_full_path
 from fairhorn_scheduler.messages import ApplicationSpec, Rejected

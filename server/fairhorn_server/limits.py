@@ -1,6 +1,6 @@
 """What the server refuses to exceed. docs/operations.md lists these beside the core's own."""
 
-from fairhorn_scheduler.intake.bounds import MAX_NAME_CHARACTERS
+from fairhorn_contract.bounds import MAX_NAME_CHARACTERS
 
 MIB = 2**20
 

@@ -8,14 +8,14 @@ from contextlib import suppress
 import pytest
 import yaml
 
-from fairhorn_scheduler.config import ConfigError, load_config
-from fairhorn_scheduler.config.units import (
+from fairhorn_contract.units import (
     INT64_MAX,
     format_duration,
     format_quantity,
     parse_duration,
     parse_quantity,
 )
+from fairhorn_scheduler.config import ConfigError, load_config
 from fairhorn_scheduler.messages import ApplicationSpec, Rejected
 from fairhorn_scheduler.placement import place
 from tests.config.helpers import queues_of

@@ -5,11 +5,11 @@ import json
 import msgspec
 import pytest
 
+from fairhorn_contract import constraints
 from fairhorn_shims.kube.objects import Node, Pod
 from fairhorn_shims.kube.translate.applications import application_spec, disagreements, namespace_view
-from fairhorn_shims.kube.translate.constraints import pending_constraints, placed_constraints
+from fairhorn_shims.kube.translate.constraints import pending_constraints, placed_constraints, within_limits
 from fairhorn_shims.kube.translate.hold import Held
-from fairhorn_shims.kube.translate.matches import Check, satisfies
 from fairhorn_shims.kube.translate.nodes import node_view
 from fairhorn_shims.kube.translate.resources import MOST, capped, effective_request, require_sane
 from fairhorn_shims.kube.translate.tags import foreign_tags, may_be_preempted, owned_tags
@@ -181,7 +181,7 @@ def test_node_labels_cannot_pose_as_attributes_that_the_scheduler_acts_on():
     attributes = node_view(msgspec.convert({"metadata": {"name": "n", "labels": labels}}, Node)).attributes
     assert attributes.keys().isdisjoint(labels)
     (match,) = pending_constraints(pod(nodeSelector=labels), {}).nodes
-    assert satisfies(attributes, match)
+    assert constraints.matches(match, attributes)
 
 
 def test_constraints_are_encoded_in_one_order_without_empty_fields():
@@ -205,11 +205,27 @@ def test_an_unsupported_constraint_is_named(field, value):
         pending_constraints(pod(**{field: value}), {})
 
 
-@pytest.mark.parametrize(
-    ("op", "passing"),
-    [("in", ["5"]), ("notIn", ["4", "6", "x", None]), ("absent", [None]), ("gt", ["6"]), ("lt", ["4"])],
-)
-def test_matches_are_evaluated_as_the_scheduler_does(op, passing):
-    match = ((Check("size", op, ("5",)),),)
-    values = ["4", "5", "6", "x", None]
-    assert [each for each in values if satisfies({"size": each} if each else {}, match)] == passing
+def apart(count):
+    terms = [{"topologyKey": f"k{n}", "labelSelector": {"matchLabels": {"a": "b"}}} for n in range(count)]
+    return {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
+
+
+def test_a_pod_with_too_many_rules_is_held_while_pending_and_counted_once_bound():
+    assert len(pending_constraints(pod(affinity=apart(32)), {}).anti_affinity) == 32
+    ported = {"name": "main", "ports": [{"hostPort": 80}]}
+    greedy = pod({"labels": {"app": "x"}}, affinity=apart(33), containers=[ported])
+    with pytest.raises(Held, match="33 affinity, anti-affinity and spread rules, and the limit is 32"):
+        pending_constraints(greedy, {})
+    sent = constraints.parse_constraints(within_limits(placed_constraints(greedy, {})))
+    assert (sent.labels["app"], sent.exclusive[0].key, sent.anti_affinity) == ("x", "port/TCP/80", ())
+
+
+def test_a_term_for_each_of_thousands_of_hosts_is_within_the_limits():
+    terms = [
+        {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [f"host-{n}"]}]}
+        for n in range(5000)
+    ]
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+    (match,) = pending_constraints(pod(affinity={"nodeAffinity": required}), {}).nodes
+    assert constraints.matches(match, {"fairhorn/node-id": "host-4999"})
+    assert not constraints.matches(match, {"fairhorn/node-id": "host-5000"})

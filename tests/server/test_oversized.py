@@ -7,8 +7,8 @@ import sys
 import pytest
 from grpc import StatusCode
 
-from fairhorn_scheduler.intake import bounds
-from fairhorn_scheduler.state.constraints import MAX_JSON_CHARACTERS
+from fairhorn_contract import bounds
+from fairhorn_contract.constraints import MAX_JSON_CHARACTERS
 from fairhorn_server import limits
 from tests.server.harness import SERVING, app, ask, node, placed, refused, release
 from tests.server.harness import resource as amounts

@@ -8,8 +8,8 @@ import os
 import pytest
 from grpc import StatusCode
 
+from fairhorn_contract import bounds
 from fairhorn_proto import si_pb2 as si
-from fairhorn_scheduler.intake import bounds
 from fairhorn_scheduler.scheduler import Scheduler
 from fairhorn_server import limits
 from fairhorn_server.driver.observer import Observer

@@ -8,6 +8,7 @@ import typer
 
 from fairhorn_cli import options
 from fairhorn_cli.terminal import fail, report
+from fairhorn_contract.tags import MAX_RUNTIME, NAMESPACE
 
 _INT32_MAX = 2**31 - 1
 
@@ -69,14 +70,14 @@ def dry_run(
 
     tags = _pairs(tag or [], "KEY=VALUE")
     if max_runtime:
-        tags["fairhorn/max-runtime"] = max_runtime
+        tags[MAX_RUNTIME] = max_runtime
     kinds = [(count, _amounts(resources)), *map(_members, plus or [])]
     request = admin.DryRunRequest(
         partition=partition,
         queue=queue,
         user=user or _login_name(),
         groups=group,
-        application_tags=_pairs(app_tag or [], "KEY=VALUE") | ({"namespace": namespace} if namespace else {}),
+        application_tags=_pairs(app_tag or [], "KEY=VALUE") | ({NAMESPACE: namespace} if namespace else {}),
         asks=[admin.DryRunAsk(resources=amounts, count=number, tags=tags) for number, amounts in kinds],
         priority=priority,
         may_preempt=preempt,
@@ -102,7 +103,7 @@ def _pairs(texts: Iterable[str], form: str) -> dict[str, str]:
 
 
 def _amounts(texts: Iterable[str]) -> dict[str, int]:
-    from fairhorn_scheduler.config.units import parse_quantity
+    from fairhorn_contract.units import parse_quantity
 
     amounts = {}
     parts = [part for text in texts for part in text.split(",") if part.strip()]

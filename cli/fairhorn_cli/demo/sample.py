@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from fairhorn_contract.tags import GANG_MIN, MAX_RUNTIME
 from fairhorn_shims.client import Allocation, Application, Node
 
 GPU = "nvidia.com/gpu"
@@ -52,11 +53,11 @@ class Job:
     gang: bool = False
 
     def application(self) -> Application:
-        tags = {"fairhorn/gang-min": str(self.tasks)} if self.gang else {}
+        tags = {GANG_MIN: str(self.tasks)} if self.gang else {}
         return Application(self.name, queue=self.queue, user=self.user, tags=tags)
 
     def asks(self) -> list[Allocation]:
-        tags = {"fairhorn/max-runtime": self.runtime} if self.runtime else {}
+        tags = {MAX_RUNTIME: self.runtime} if self.runtime else {}
         return [Allocation(self.name, f"{self.name}-{n}", self.each, tags=tags) for n in range(self.tasks)]
 
 

@@ -12,8 +12,8 @@ from fairhorn_cli.demo import sample
 from fairhorn_cli.remote import Inspector
 from fairhorn_cli.views import answers, lists
 from fairhorn_cli.views.layout import count, show
+from fairhorn_contract.units import format_resources
 from fairhorn_proto import admin_pb2 as admin
-from fairhorn_scheduler.config.units import format_resources
 from fairhorn_server import Settings, running
 from fairhorn_shims.client import (
     AllocationRejected,

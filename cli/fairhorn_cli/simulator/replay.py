@@ -7,6 +7,7 @@ from heapq import heappop, heappush
 from itertools import count
 from math import inf
 
+from fairhorn_contract.tags import CONSTRAINTS, GANG_MIN, MAX_RUNTIME, NAMESPACE
 from fairhorn_scheduler import (
     ApplicationSpec,
     AskSpec,
@@ -124,9 +125,9 @@ class _Replay:
 
     def _arrive(self, history: History) -> None:
         job = history.job
-        tags = {"fairhorn/constraints": job.constraints} if job.constraints else {}
+        tags = {CONSTRAINTS: job.constraints} if job.constraints else {}
         if self._backfill and job.declared_runtime:
-            tags["fairhorn/max-runtime"] = f"{job.declared_runtime:.3f}s"
+            tags[MAX_RUNTIME] = f"{job.declared_runtime:.3f}s"
         spec = AskSpec(job.resources, job.priority, tags, preemptible=True, may_preempt=True)
         active = self._active[job.name] = _Active(history, spec)
         active.asked = dict.fromkeys(range(job.count), self._core.now)
@@ -136,9 +137,9 @@ class _Replay:
     def _submit(self, active: _Active) -> None:
         job = active.job
         # The built-in configuration makes a queue of the namespace, so there a job gets the one it names.
-        tags = {"namespace": job.namespace or job.queue or "default"}
+        tags = {NAMESPACE: job.namespace or job.queue or "default"}
         if active.gang > 1:
-            tags["fairhorn/gang-min"] = str(active.gang)
+            tags[GANG_MIN] = str(active.gang)
         try:
             self._core.add_application(
                 self._partition, ApplicationSpec(job.name, job.queue, job.user or "nobody", job.groups, tags)

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 
 from fairhorn_cli.views.layout import count, reason_name, span, table
+from fairhorn_contract.units import format_resources
 from fairhorn_proto import admin_pb2 as admin
-from fairhorn_scheduler.config.units import format_resources
 
 
 def explanations(answers: Sequence[admin.Explanation], now: float) -> Iterator[str]:

@@ -10,8 +10,8 @@ from google.protobuf.message import Message
 from rich.cells import cell_len
 
 from fairhorn_cli.terminal import printable
+from fairhorn_contract.units import format_duration
 from fairhorn_proto import admin_pb2 as admin
-from fairhorn_scheduler.config.units import format_duration
 
 _BAR_CELLS = 10
 _ASCII = str.maketrans("█░├└│─", "#.|`|-")

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
 
 from fairhorn_cli.views.layout import bar, drawing, reason_name, span, table
+from fairhorn_contract.units import format_quantity, format_resources
 from fairhorn_proto import admin_pb2 as admin
-from fairhorn_scheduler.config.units import format_quantity, format_resources
 
 
 def queue_tree(queues: Sequence[admin.Queue]) -> list[str]:

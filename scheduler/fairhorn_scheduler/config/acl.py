@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 
+from fairhorn_contract.text import quote
 from fairhorn_scheduler.config.model import Acl
-from fairhorn_scheduler.config.names import WILDCARD, is_group_name, is_user_name, quote
+from fairhorn_scheduler.config.names import WILDCARD, is_group_name, is_user_name
 from fairhorn_scheduler.config.section import Section
 
 _FORMAT = "write 'user1,user2 group1,group2', with no space after a comma"

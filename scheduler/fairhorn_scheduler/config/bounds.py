@@ -8,7 +8,6 @@ MAX_YAML_DIRECTIVES = 100
 MAX_PARTITIONS = 256
 MAX_QUEUES = 20_000
 MAX_QUEUE_DEPTH = 64  # root is the first level
-MAX_RESOURCE_TYPES = 256
 MAX_PROPERTIES = 128  # on one queue, inherited ones included
 MAX_LIMIT_NAMES = 50_000
 MAX_RULES = 1_000  # parent rules included

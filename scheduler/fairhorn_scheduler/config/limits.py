@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from fairhorn_contract.text import quote
 from fairhorn_scheduler.config.bounds import MAX_LIMIT_NAMES
 from fairhorn_scheduler.config.model import LimitConfig
 from fairhorn_scheduler.config.names import (
@@ -11,7 +12,6 @@ from fairhorn_scheduler.config.names import (
     WILDCARD,
     is_group_name,
     is_user_name,
-    quote,
 )
 from fairhorn_scheduler.config.section import Section
 

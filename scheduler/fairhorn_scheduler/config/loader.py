@@ -5,9 +5,9 @@ import re
 from dataclasses import replace
 from typing import Literal
 
+from fairhorn_contract.text import quote
 from fairhorn_scheduler.config.bounds import MAX_PARTITIONS
 from fairhorn_scheduler.config.model import Acl, Config, PartitionConfig
-from fairhorn_scheduler.config.names import quote
 from fairhorn_scheduler.config.queues import QueueReader, root_node
 from fairhorn_scheduler.config.report import Report
 from fairhorn_scheduler.config.rules import read_rules

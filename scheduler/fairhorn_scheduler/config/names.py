@@ -1,8 +1,10 @@
-"""What queues, users and groups may be called, and how names appear in messages."""
+"""What queues, users and groups may be called."""
 
 import difflib
 import re
 from collections.abc import Collection
+
+from fairhorn_contract.text import LONGEST_SHOWN
 
 ROOT = "root"
 RECOVERY_NAME = "@recovery@"
@@ -15,7 +17,6 @@ GROUP_NAME_RULE = "start with a letter or _, then use letters, digits and : _ . 
 _QUEUE = re.compile(r"[A-Za-z0-9_:#/@-]{1,64}")
 _USER = re.compile(r"[A-Za-z_][A-Za-z0-9:#/_.@-]*\$?")
 _GROUP = re.compile(r"[A-Za-z_][A-Za-z0-9:_.-]*")
-_LONGEST_SHOWN = 120
 
 
 def is_queue_name(text: str) -> bool:
@@ -31,12 +32,7 @@ def is_group_name(text: str) -> bool:
     return _GROUP.fullmatch(text) is not None
 
 
-def quote(text: str) -> str:
-    """Someone's text, made short and safe to print."""
-    return repr(text if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + "...")
-
-
 def closest(text: str, choices: Collection[str]) -> str | None:
     """The choice that `text` is probably a misspelling of."""
-    matches = difflib.get_close_matches(text[:_LONGEST_SHOWN].lower(), choices, n=1, cutoff=0.75)
+    matches = difflib.get_close_matches(text[:LONGEST_SHOWN].lower(), choices, n=1, cutoff=0.75)
     return matches[0] if matches else None

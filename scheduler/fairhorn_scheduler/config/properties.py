@@ -6,11 +6,12 @@ from contextlib import suppress
 from fractions import Fraction
 from typing import Any
 
+from fairhorn_contract.text import quote
+from fairhorn_contract.units import parse_duration
 from fairhorn_scheduler.config.bounds import MAX_PROPERTIES
 from fairhorn_scheduler.config.model import QueueSettings, Template
-from fairhorn_scheduler.config.names import closest, quote
+from fairhorn_scheduler.config.names import closest
 from fairhorn_scheduler.config.section import Section
-from fairhorn_scheduler.config.units import parse_duration
 
 _PREEMPTION_POLICY = "preemption.policy"
 _WEIGHT = "fairhorn.weight"

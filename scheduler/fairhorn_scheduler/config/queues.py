@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from fairhorn_contract.text import quote
 from fairhorn_scheduler.config.acl import read_acl
 from fairhorn_scheduler.config.bounds import MAX_QUEUE_DEPTH, MAX_QUEUES
 from fairhorn_scheduler.config.limits import Limits, read_limits
 from fairhorn_scheduler.config.model import QueueConfig, QueueSettings, Template
-from fairhorn_scheduler.config.names import QUEUE_NAME_RULE, RECOVERY_NAME, ROOT, is_queue_name, quote
+from fairhorn_scheduler.config.names import QUEUE_NAME_RULE, RECOVERY_NAME, ROOT, is_queue_name
 from fairhorn_scheduler.config.properties import configured_settings, read_properties, require_few_properties
 from fairhorn_scheduler.config.section import Section
 from fairhorn_scheduler.config.tree import List, Map, Node, Scalar

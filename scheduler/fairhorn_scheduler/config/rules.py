@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from fairhorn_contract.text import quote
 from fairhorn_scheduler.config.bounds import (
     MAX_PATTERN_CHARACTERS,
     MAX_PATTERN_MEMORY,
@@ -18,7 +19,6 @@ from fairhorn_scheduler.config.names import (
     is_group_name,
     is_queue_name,
     is_user_name,
-    quote,
 )
 from fairhorn_scheduler.config.patterns import PatternTooLarge, compile_pattern, is_pattern
 from fairhorn_scheduler.config.queues import QueueReader

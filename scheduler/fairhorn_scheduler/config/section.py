@@ -4,11 +4,12 @@ import math
 import re
 from collections.abc import Collection, Iterator, Mapping
 
-from fairhorn_scheduler.config.bounds import MAX_RESOURCE_TYPES
-from fairhorn_scheduler.config.names import closest, quote
+from fairhorn_contract.bounds import MAX_RESOURCE_TYPES
+from fairhorn_contract.text import quote
+from fairhorn_contract.units import format_quantity, parse_quantity
+from fairhorn_scheduler.config.names import closest
 from fairhorn_scheduler.config.report import Report
 from fairhorn_scheduler.config.tree import List, Map, Node, Scalar, is_null
-from fairhorn_scheduler.config.units import format_quantity, parse_quantity
 
 _BOOLEANS = dict.fromkeys(("true", "yes", "y", "on"), True) | dict.fromkeys(
     ("false", "no", "n", "off"), False

@@ -12,13 +12,13 @@ from typing import Any
 
 import yaml
 
+from fairhorn_contract.text import quote
 from fairhorn_scheduler.config.bounds import (
     CHARACTERS_PER_VALUE,
     MAX_YAML_DEPTH,
     MAX_YAML_DIRECTIVES,
     MAX_YAML_VALUES,
 )
-from fairhorn_scheduler.config.names import quote
 from fairhorn_scheduler.config.report import Report
 
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)

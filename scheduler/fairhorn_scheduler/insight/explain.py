@@ -2,6 +2,8 @@
 
 from itertools import islice, takewhile
 
+from fairhorn_contract.tags import POD_NAME, POD_NAMESPACE
+
 from ..messages import AppState, Termination
 from ..policy.preemption.search import Search
 from ..scheduler import Scheduler
@@ -19,7 +21,6 @@ from .prospects import prospect, with_prospect
 from .survey import Survey
 from .work import NOT_REACHED, GangHolds, Lot, by_age, lots_of
 
-_NAMESPACE, _POD_NAME = "kubernetes.io/meta/namespace", "kubernetes.io/meta/podName"
 _MOST_ANSWERS = 20
 _MOST_WORK = 30_000  # nodes and applications looked at; the first answer is given whatever it costs
 _MOST_RIVALS = 2000
@@ -73,7 +74,8 @@ def _asks_named(partition: Partition, name: str) -> list[Explanation]:
             ask
             for listing in listings
             for ask in listing.values()
-            if ask.terms.spec.tags.get(_POD_NAME) == pod and ask.terms.spec.tags.get(_NAMESPACE) == namespace
+            if ask.terms.spec.tags.get(POD_NAME) == pod
+            and ask.terms.spec.tags.get(POD_NAMESPACE) == namespace
         ]
     inquiry = _Inquiry(partition)
     return [inquiry.about(ask) for ask in asks[:_MOST_ANSWERS] if inquiry.can_go_on()]

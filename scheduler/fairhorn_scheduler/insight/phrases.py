@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping
 from math import ceil
 
-from ..config.units import format_duration, format_quantity, format_resources
-from ..state.constraints import Match, Taint, Test
+from fairhorn_contract.constraints import Match, Taint, Test
+from fairhorn_contract.units import format_duration, format_quantity, format_resources
+
 from ..state.limit import Limit
 from ..state.shape import PeerRules
 from ..state.topology import Objection

@@ -8,9 +8,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
+from fairhorn_contract.constraints import matches
+
 from ..state.ask import Ask, Terms
 from ..state.census import Census, CensusKey
-from ..state.constraints import matches
 from ..state.partition import Partition
 from ..state.shape import PeerRules, Shape
 from ..state.topology import Topology

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
-from ..state.constraints import Match, NodeFilter, Taint, matches
+from fairhorn_contract.constraints import Match, NodeFilter, Taint, matches
+
 from ..state.node import Node
 from ..state.partition import Partition
 from ..state.reservation import Reservation

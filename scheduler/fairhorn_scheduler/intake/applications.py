@@ -3,9 +3,11 @@
 from dataclasses import replace
 from math import inf, nextafter
 
+from fairhorn_contract import bounds
+from fairhorn_contract.units import format_resources
+
 from ..app_tags import AppTags, read_app_tags
 from ..config.names import is_user_name
-from ..config.units import format_resources
 from ..messages import ApplicationSpec, AppState, Rejected, Termination
 from ..placement import RECOVERY_QUEUE, place
 from ..state.application import Application, EndedApplication, Gang
@@ -13,7 +15,6 @@ from ..state.partition import Partition
 from ..state.queue import Queue
 from ..state.queue_tree import accounts_for
 from ..state.resources import amounts_of, excess
-from . import bounds
 from .reload import recharge
 
 _DEFAULT_PLACEHOLDER_TIMEOUT = 15 * 60.0

@@ -2,13 +2,15 @@
 
 from dataclasses import replace
 
+from fairhorn_contract import bounds
+from fairhorn_contract.constraints import NO_CONSTRAINTS
+from fairhorn_contract.tags import CONSTRAINTS, STOPPING
+
 from ..messages import AppState, AskSpec, Rejected, Termination
 from ..state.application import Application, Gang
 from ..state.ask import Ask, Terms
-from ..state.constraints import NO_CONSTRAINTS
 from ..state.node import Node
 from ..state.partition import Partition
-from . import bounds
 from .applications import placeholder_timeout
 
 _UNDER_WAY = (AppState.ACCEPTED, AppState.RUNNING)
@@ -40,7 +42,7 @@ def submit(partition: Partition, application_id: str, key: str, terms: Terms, no
     if node is not None:
         if ask.node is None:
             partition.place(ask, node, terms.started_at or partition.clock.now)
-            if terms.spec.tags.get("fairhorn/stopping") == "true":
+            if terms.spec.tags.get(STOPPING) == "true":
                 partition.expect_release(ask, Termination.PREEMPTED_BY_SCHEDULER)
         for policy in partition.policies:
             policy.charged_unchecked(app)
@@ -145,7 +147,7 @@ def _submit_foreign(partition: Partition, key: str, terms: Terms, node: Node | N
 def _change(partition: Partition, ask: Ask, sent: Terms, listing: dict[str, Ask]) -> None:
     """Take the size and the constraints from what was sent, and nothing else."""
     old = ask.terms
-    tags = {name: text for name, text in sent.spec.tags.items() if name == "fairhorn/constraints"}
+    tags = {name: text for name, text in sent.spec.tags.items() if name == CONSTRAINTS}
     source = sent if tags else old
     if sent.shape.amounts == old.shape.amounts and source.constraints == old.constraints:
         return

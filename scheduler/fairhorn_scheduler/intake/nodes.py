@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping
 
+from fairhorn_contract import bounds
+from fairhorn_contract.constraints import Taint, parse_taints
+from fairhorn_contract.tags import NODE_ID, NODE_PARTITION, NODE_TYPE, TAINTS, UNLIMITED
+
 from ..messages import Rejected, Termination
-from ..state.constraints import Taint, parse_taints
-from ..state.node import NODE_ID_ATTRIBUTE, Node
+from ..state.node import Node
 from ..state.partition import Partition
 from ..state.resources import without_zeros
-from . import bounds
-
-NODE_TYPE = "yunikorn.apache.org/nodeType"
-PARTITION_ATTRIBUTE = "si/node-partition"
 
 
 def add(
@@ -22,7 +21,7 @@ def add(
 ) -> None:
     if not 0 < len(node_id) <= bounds.MAX_NAME_CHARACTERS:
         raise Rejected(bounds.name_fault("a node", node_id))
-    unlimited = attributes.get(NODE_TYPE) == "unlimited"
+    unlimited = attributes.get(NODE_TYPE) == UNLIMITED
     if cause := _refusal(partition, node_id, unlimited):
         raise Rejected(f"node {node_id!r} cannot join partition {partition.name!r}: {cause}")
     capacity = {} if unlimited else capacity
@@ -45,10 +44,8 @@ def update(
     if node is None:
         return
     taints = _check(partition, node_id, capacity or {}, attributes or {})
-    if attributes and attributes.keys() - {PARTITION_ATTRIBUTE}:
-        kept = {
-            key: node.attributes[key] for key in (NODE_TYPE, PARTITION_ATTRIBUTE) if key in node.attributes
-        }
+    if attributes and attributes.keys() - {NODE_PARTITION}:
+        kept = {key: node.attributes[key] for key in (NODE_TYPE, NODE_PARTITION) if key in node.attributes}
         partition.topology.count_node(node, -1)
         _set_attributes(
             partition, node, {k: v for k, v in attributes.items() if k != NODE_TYPE} | kept, taints
@@ -114,7 +111,7 @@ def _check(
         if len(known) + sum(name not in known for name in capacity) > bounds.MAX_PARTITION_RESOURCE_TYPES:
             raise ValueError(f"a partition may have {bounds.MAX_PARTITION_RESOURCE_TYPES} resource types")
         field = "attribute fairhorn/taints: "
-        return parse_taints(attributes.get("fairhorn/taints", ""))
+        return parse_taints(attributes.get(TAINTS, ""))
     except ValueError as error:
         raise Rejected(f"node {node_id!r} in partition {partition.name!r}: {field}{error}") from None
 
@@ -122,7 +119,7 @@ def _check(
 def _set_attributes(
     partition: Partition, node: Node, attributes: Mapping[str, str], taints: tuple[Taint, ...]
 ) -> None:
-    node.attributes = {**attributes, NODE_ID_ATTRIBUTE: node.id}
+    node.attributes = {**attributes, NODE_ID: node.id}
     node.taints = taints
     node.kind = partition.node_classes.get(node.attributes, taints)
     partition.topology.count_node(node, 1)

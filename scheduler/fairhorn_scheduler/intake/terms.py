@@ -4,13 +4,23 @@ from collections.abc import Callable, Mapping
 from math import inf, isfinite
 from typing import TypeVar
 
-from ..config.units import parse_duration
+from fairhorn_contract.bounds import check_resources, check_tags
+from fairhorn_contract.constraints import NO_CONSTRAINTS, NO_FILTER, NodeFilter, parse_constraints
+from fairhorn_contract.tags import (
+    CONSTRAINTS,
+    CREATION_TIME,
+    FOREIGN,
+    GRACE_PERIOD,
+    MAX_RUNTIME,
+    REQUIRED_NODE,
+    STARTED_AT,
+)
+from fairhorn_contract.units import parse_duration
+
 from ..messages import AskSpec, Rejected
 from ..state.ask import Terms
-from ..state.constraints import NO_CONSTRAINTS, NO_FILTER, NodeFilter, parse_constraints
 from ..state.resources import amounts_of
 from ..state.shape import Shapes
-from .bounds import check_resources, check_tags
 
 _REMEMBERED_SPECS = 4096
 _REMEMBERED_CHARACTERS = 16 << 20
@@ -44,20 +54,20 @@ class TermsReader:
             raise ValueError("it asks for no resources")
         if spec.placeholder and not spec.task_group:
             raise ValueError("a placeholder needs a task group")
-        foreign = "foreign" in tags
-        constraints = _tag(tags, "fairhorn/constraints", parse_constraints, NO_CONSTRAINTS)
+        foreign = FOREIGN in tags
+        constraints = _tag(tags, CONSTRAINTS, parse_constraints, NO_CONSTRAINTS)
         # A placeholder cannot promise when the work that replaces it will end.
-        runtime = inf if foreign or spec.placeholder else _tag(tags, "fairhorn/max-runtime", _runtime, inf)
+        runtime = inf if foreign or spec.placeholder else _tag(tags, MAX_RUNTIME, _runtime, inf)
         is_picky = constraints.nodes or constraints.tolerate
         node_filter = NodeFilter(constraints.nodes, constraints.tolerate) if is_picky else NO_FILTER
-        span = runtime + _tag(tags, "fairhorn/grace-period", _grace, 0.0)
+        span = runtime + _tag(tags, GRACE_PERIOD, _grace, 0.0)
         return Terms(
             spec,
-            self._shapes.get(amounts, node_filter, tags.get("yunikorn.apache.org/requiredNode", ""), None),
+            self._shapes.get(amounts, node_filter, tags.get(REQUIRED_NODE, ""), None),
             constraints,
             foreign,
-            created_at=_moment(tags.get("creationTime")),
-            started_at=_moment(tags.get("fairhorn/started-at")),
+            created_at=_moment(tags.get(CREATION_TIME)),
+            started_at=_moment(tags.get(STARTED_AT)),
             runtime=runtime,
             span=span,
             # Text, because it remembers its hash and a tuple does not.

@@ -2,7 +2,8 @@
 
 from math import inf
 
-from ..config.units import format_duration
+from fairhorn_contract.units import format_duration
+
 from ..messages import Termination
 from ..state.ask import Ask
 from ..state.node import Node

@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from fairhorn_contract.constraints import Constraints
+
 from ..messages import AskSpec, Termination
-from .constraints import Constraints
 from .shape import Shape
 
 if TYPE_CHECKING:

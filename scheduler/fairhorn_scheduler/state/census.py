@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
 
-from .constraints import Match, NodeFilter
+from fairhorn_contract.constraints import Match, NodeFilter
 
 if TYPE_CHECKING:
     from .node import Node

@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
-from .constraints import NodeFilter, Taint
+from fairhorn_contract.constraints import NodeFilter, Taint
+from fairhorn_contract.tags import NODE_ID
+
 from .resources import Resources, total_of
 
 if TYPE_CHECKING:
@@ -14,7 +16,6 @@ if TYPE_CHECKING:
     from .node_index import Block
     from .reservation import Reservation
 
-NODE_ID_ATTRIBUTE = "fairhorn/node-id"
 _REMEMBERED_VERDICTS = 1024
 
 
@@ -34,7 +35,7 @@ class NodeClasses:
         self._known: WeakValueDictionary[object, NodeClass] = WeakValueDictionary()
 
     def get(self, attributes: Mapping[str, str], taints: tuple[Taint, ...]) -> NodeClass:
-        node_id = attributes[NODE_ID_ATTRIBUTE]
+        node_id = attributes[NODE_ID]
         naming = frozenset(k for k, value in attributes.items() if value == node_id or k.endswith("hostname"))
         key = (naming, taints, frozenset(item for item in attributes.items() if item[0] not in naming))
         return self._known.setdefault(key, NodeClass(naming))

@@ -9,7 +9,8 @@ from bisect import bisect_left, insort
 from collections.abc import Hashable, Iterator, Mapping
 from sys import intern
 
-from .constraints import NO_FILTER
+from fairhorn_contract.constraints import NO_FILTER
+
 from .node import Node
 from .resources import Resources, covers, excess
 from .shape import Shape

@@ -8,12 +8,13 @@ from itertools import count
 from math import inf
 from typing import TYPE_CHECKING
 
+from fairhorn_contract.constraints import NO_CONSTRAINTS
+
 from ..config import PartitionConfig
 from ..messages import Decision, Placed, Released, Termination
 from .application import Application, EndedApplication
 from .ask import Ask
 from .changes import Changes
-from .constraints import NO_CONSTRAINTS
 from .ledger import Ledger
 from .limit import Limit
 from .line import Line

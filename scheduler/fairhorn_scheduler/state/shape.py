@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakValueDictionary
 
-from .constraints import Exclusive, NodeFilter
+from fairhorn_contract.constraints import Exclusive, NodeFilter
+
 from .resources import Amounts
 
 if TYPE_CHECKING:

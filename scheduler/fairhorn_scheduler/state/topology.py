@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from itertools import count as numbers
 from typing import TYPE_CHECKING, Literal
 
+from fairhorn_contract.constraints import Constraints, Match, NodeFilter, Toleration, matches
+
 from .census import Census, CensusKey, count
-from .constraints import Constraints, Match, NodeFilter, Toleration, matches
 from .shape import PeerRules, Shape, SpreadRule
 
 if TYPE_CHECKING:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from fairhorn_contract.tags import NODE_PARTITION
 from fairhorn_proto import si_pb2 as si
 from fairhorn_scheduler.app_tags import read_app_tags
 from fairhorn_scheduler.messages import ApplicationSpec, Rejected, Termination
@@ -15,7 +16,6 @@ from .specs import SpecCache
 from .values import bare_partition, read_map, read_resource, shorten
 from .views import terms_of
 
-PARTITION_ATTRIBUTE = "si/node-partition"
 _TERMINATIONS = {termination.value: termination for termination in Termination}
 
 # By user. None is a user whom the resolver could not find.
@@ -67,7 +67,7 @@ class Commands:
     def _nodes(self, batch: NodeBatch, outcome: Outcome) -> None:
         for node in batch.nodes:
             attributes = read_map(node.attributes)
-            partition = bare_partition(self._rm_id, attributes.pop(PARTITION_ATTRIBUTE, ""))
+            partition = bare_partition(self._rm_id, attributes.pop(NODE_PARTITION, ""))
             try:
                 self._node(node, partition, attributes, outcome)
             except Rejected as error:

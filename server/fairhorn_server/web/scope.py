@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from fairhorn_scheduler.config.names import quote
+from fairhorn_contract.text import quote
 from fairhorn_scheduler.state.partition import Partition
 
 from ..driver.manager import ResourceManager

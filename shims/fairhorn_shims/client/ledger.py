@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from fairhorn_contract.tags import CONSTRAINTS
 from fairhorn_shims.client.events import (
     AllocationRejected,
     ApplicationChanged,
@@ -15,7 +16,7 @@ from fairhorn_shims.client.events import (
     Termination,
 )
 from fairhorn_shims.client.inbox import Inbox
-from fairhorn_shims.client.model import CONSTRAINTS, Allocation, Application, Node
+from fairhorn_shims.client.model import Allocation, Application, Node
 from fairhorn_shims.client.records import AppRecord, Changes, NodeRecord, WorkId, WorkRecord
 
 _FINAL_STATES = ("Completed", "Failed")

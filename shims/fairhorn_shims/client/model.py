@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 
-CONSTRAINTS = "fairhorn/constraints"
-
 
 def _copy(record: object, *mappings: str) -> None:
     # Changes are found by comparing with the last version, which the caller must not be able to alter.

@@ -6,8 +6,19 @@ from typing import TypeVar
 
 from google.protobuf.message import Message
 
+from fairhorn_contract.tags import (
+    CONSTRAINTS,
+    CREATION_TIME,
+    FORCE_CREATE,
+    FOREIGN,
+    GANG_MIN,
+    NODE_ID,
+    NODE_PARTITION,
+    STARTED_AT,
+    STOPPING,
+)
 from fairhorn_proto import si_pb2 as si
-from fairhorn_shims.client.model import CONSTRAINTS, Node
+from fairhorn_shims.client.model import Node
 from fairhorn_shims.client.records import AppRecord, WorkRecord
 
 # gRPC refuses more than 4 MiB. Smaller requests also let the scheduler start on the first sooner.
@@ -15,8 +26,6 @@ _REQUEST_BYTES = 1 << 20
 _ITEM_BYTES = (4 << 20) - (64 << 10)
 _FRAMING_BYTES = 5
 
-_PARTITION = "si/node-partition"
-_GANG_MIN = "fairhorn/gang-min"
 
 Item = TypeVar("Item", bound=Message)
 
@@ -50,16 +59,16 @@ def batches(items: Iterable[Item]) -> Iterator[list[Item]]:
 
 
 def node_action(node: Node, action: si.NodeInfo.ActionFromRM.ValueType) -> si.NodeInfo:
-    return si.NodeInfo(nodeID=node.id, action=action, attributes={_PARTITION: node.partition})
+    return si.NodeInfo(nodeID=node.id, action=action, attributes={NODE_PARTITION: node.partition})
 
 
 def node_description(node: Node, action: si.NodeInfo.ActionFromRM.ValueType) -> si.NodeInfo:
     # An update that sends no attribute besides the partition would keep the old ones.
     attributes = node.attributes
-    if action == si.NodeInfo.UPDATE and attributes.keys() <= {_PARTITION}:
-        attributes = {"fairhorn/node-id": node.id}
+    if action == si.NodeInfo.UPDATE and attributes.keys() <= {NODE_PARTITION}:
+        attributes = {NODE_ID: node.id}
     message = si.NodeInfo(
-        nodeID=node.id, action=action, attributes={**attributes, _PARTITION: node.partition}
+        nodeID=node.id, action=action, attributes={**attributes, NODE_PARTITION: node.partition}
     )
     _fill(message.schedulableResource, node.capacity)
     return message
@@ -76,11 +85,11 @@ def application(app: AppRecord) -> si.AddApplicationRequest:
     )
     if app.placed:
         # What runs must be counted, even if the configuration would no longer admit it.
-        message.tags["application.create.force"] = "true"
+        message.tags[FORCE_CREATE] = "true"
         # A gang that has started goes on as its members finish. It must not seem to be still gathering.
-        size = spec.tags.get(_GANG_MIN, "")
+        size = spec.tags.get(GANG_MIN, "")
         if size.isdecimal() and app.placed < int(size) <= app.most_placed:
-            message.tags[_GANG_MIN] = str(app.placed)
+            message.tags[GANG_MIN] = str(app.placed)
     total = spec.placeholder_total
     if app.gang_decided:  # what is left of the gang might never add up to the original total
         total = Counter()
@@ -96,13 +105,13 @@ def application(app: AppRecord) -> si.AddApplicationRequest:
 
 def allocation(work: WorkRecord) -> si.Allocation:
     spec = work.spec
-    tags = {"creationTime": f"{work.created_at:.6f}"}
+    tags = {CREATION_TIME: f"{work.created_at:.6f}"}
     if not spec.application_id:
-        tags["foreign"] = "default"
+        tags[FOREIGN] = "default"
     elif work.node_id:
-        tags["fairhorn/started-at"] = f"{work.started_at:.6f}"
+        tags[STARTED_AT] = f"{work.started_at:.6f}"
         if work.stopping:
-            tags["fairhorn/stopping"] = "true"
+            tags[STOPPING] = "true"
     if work.sent and CONSTRAINTS in work.sent.tags:
         tags[CONSTRAINTS] = '{"version": 1}'  # leaving the tag out would keep the old ones
     tags.update(spec.tags)

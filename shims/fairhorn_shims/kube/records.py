@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from fairhorn_contract.constraints import Constraints
 from fairhorn_shims.client import Allocation, ReleaseRequested
 from fairhorn_shims.kube.objects import Pod
 from fairhorn_shims.kube.translate.applications import ApplicationSpec
-from fairhorn_shims.kube.translate.constraints import Constraints
 from fairhorn_shims.kube.translate.hold import Held
 from fairhorn_shims.kubeapi import Backoff
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from fairhorn_scheduler.config.names import quote
-from fairhorn_scheduler.intake.bounds import MAX_ASKS, MAX_NODES
+from fairhorn_contract.bounds import MAX_ASKS, MAX_NODES
+from fairhorn_contract.text import quote
 
 from ..model import Job, Node
 from . import alibaba, plain, swf

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from fairhorn_scheduler.config.units import parse_quantity
+from fairhorn_contract.units import parse_quantity
 
 from ..model import GPU, Job, Node
 from .table import Layout, Row, Table

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from math import ceil
 from typing import NamedTuple
 
-from fairhorn_scheduler.config.names import quote
+from fairhorn_contract.text import quote
 
 from ..model import Job, Node
 from .source import Source

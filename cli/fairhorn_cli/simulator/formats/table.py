@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from itertools import islice
 from typing import TypeVar
 
-from fairhorn_scheduler.config.names import quote
+from fairhorn_contract.text import quote
 
 from .source import InputError, Source
 

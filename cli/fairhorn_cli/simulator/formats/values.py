@@ -3,8 +3,8 @@
 import re
 from datetime import UTC, datetime
 
-from fairhorn_scheduler.config.names import quote
-from fairhorn_scheduler.config.units import parse_duration
+from fairhorn_contract.text import quote
+from fairhorn_contract.units import parse_duration
 
 _LATEST = 2**32  # seconds, which is 136 years; Unix times fit
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")

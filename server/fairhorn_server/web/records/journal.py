@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
+from fairhorn_contract.tags import INSTANCE_TYPE, NODE_PARTITION
 from fairhorn_proto import si_pb2 as si
 from fairhorn_scheduler.messages import AppState, Decision, Placed, Released, StateChanged, Termination
 from fairhorn_scheduler.state.application import Application
@@ -10,7 +11,7 @@ from fairhorn_scheduler.state.node import Node
 from fairhorn_scheduler.state.partition import Partition
 
 from ...driver.manager import ResourceManager
-from ...translate.commands import PARTITION_ATTRIBUTE, Outcome
+from ...translate.commands import Outcome
 from ...translate.requests import BATCH_ITEMS, AllocationBatch, ApplicationBatch, Batch, NodeBatch
 from ...translate.values import bare_partition
 from . import events
@@ -118,7 +119,7 @@ class Journal:
         scheduler = self.rm.scheduler
         node = scheduler.partitions[release.partition].nodes.get(release.node_id)
         node = node or self._removed_nodes.get((release.partition, release.node_id))
-        instance_type = node.attributes.get("si/instance-type", "UNKNOWN") if node else "UNKNOWN"
+        instance_type = node.attributes.get(INSTANCE_TYPE, "UNKNOWN") if node else "UNKNOWN"
         use = "placeholderResource" if release.placeholder else "resourceUsage"
         if release.termination is Termination.PREEMPTED_BY_SCHEDULER:
             use = "preemptedResource"
@@ -283,6 +284,6 @@ class Journal:
         return self.rm.scheduler.partitions.get(bare_partition(self.rm.id, written))
 
     def _find_node(self, info: si.NodeInfo) -> tuple[str, Node] | None:
-        partition = self._partition(info.attributes.get(PARTITION_ATTRIBUTE, ""))
+        partition = self._partition(info.attributes.get(NODE_PARTITION, ""))
         node = partition.nodes.get(info.nodeID) if partition else None
         return (partition.name, node) if partition and node else None

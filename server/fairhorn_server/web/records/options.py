@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
-from fairhorn_scheduler.config.units import parse_duration
+from fairhorn_contract.units import parse_duration
 
 _MOST_EVENTS = 10_000_000
 _MOST_STREAMS = 10_000

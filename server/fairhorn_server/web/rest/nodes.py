@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from fairhorn_contract.tags import HOSTNAME, NODE_ID, NODE_PARTITION, RACK_NAME
 from fairhorn_scheduler.state.ask import Ask
-from fairhorn_scheduler.state.node import NODE_ID_ATTRIBUTE, Node
+from fairhorn_scheduler.state.node import Node
 from fairhorn_scheduler.state.partition import Partition
 
-from ...translate.commands import PARTITION_ATTRIBUTE
 from ..encoding import PAUSE, Fields, Lazy, amounts, nanoseconds, percentages, present, with_lists
 from ..records.journal import Journal
 from ..utilization import BUCKETS, allocated_on, bucket_of, nodes_in_order
@@ -19,8 +19,8 @@ def node_list(journal: Journal, partition: Partition) -> Iterator[Fields]:
 
 
 def node(journal: Journal, partition: Partition, node: Node) -> Fields:
-    attributes = {**node.attributes, PARTITION_ATTRIBUTE: f"[{journal.rm.id}]{partition.name}"}
-    del attributes[NODE_ID_ATTRIBUTE]
+    attributes = {**node.attributes, NODE_PARTITION: f"[{journal.rm.id}]{partition.name}"}
+    del attributes[NODE_ID]
     own = [ask for ask in node.allocations if not ask.foreign]
     foreign = [ask for ask in node.allocations if ask.foreign]
     allocated = allocated_on(node)
@@ -30,8 +30,8 @@ def node(journal: Journal, partition: Partition, node: Node) -> Fields:
     fields = {
         "nodeID": node.id,
         **present(
-            hostName=attributes.get("si/hostname"),
-            rackName=attributes.get("si/rackname"),
+            hostName=attributes.get(HOSTNAME),
+            rackName=attributes.get(RACK_NAME),
             attributes=dict(sorted(attributes.items())),
             capacity=amounts(node.capacity),
             allocated=amounts(allocated),

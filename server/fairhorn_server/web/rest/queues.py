@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from fairhorn_contract.units import format_duration
 from fairhorn_scheduler.config import Template
-from fairhorn_scheduler.config.units import format_duration
 from fairhorn_scheduler.insight.totals import Totals, maximum_of
 from fairhorn_scheduler.state.partition import Partition
 from fairhorn_scheduler.state.queue import Queue

@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping
 
+from fairhorn_contract.bounds import MAX_RESOURCE_TYPES
+from fairhorn_contract.constraints import Constraints
+from fairhorn_contract.tags import CONSTRAINTS, CREATION_TIME
 from fairhorn_shims.client import Allocation
 from fairhorn_shims.kube.context import Context
 from fairhorn_shims.kube.objects import Pod
@@ -13,15 +16,13 @@ from fairhorn_shims.kube.translate.applications import (
     application_spec,
     namespace_view,
 )
-from fairhorn_shims.kube.translate.constraints import Constraints
 from fairhorn_shims.kube.translate.hold import SILENT, Held
 from fairhorn_shims.kube.translate.nodes import NodeView
 from fairhorn_shims.kube.translate.resources import Resources, capped, effective_request, require_sane
 from fairhorn_shims.kube.translate.tags import foreign_tags, may_be_preempted, owned_tags
 
 # The scheduler rejects items past its size limits, and a bound pod that it rejected would take no room.
-_MOST_RESOURCE_TYPES = 128
-_MOST_CONSTRAINT_CHARACTERS = 256 * 1024
+_MOST_RESOURCE_TYPES = MAX_RESOURCE_TYPES // 2
 
 
 class Asks:
@@ -74,11 +75,9 @@ class Asks:
 
     def tags(self, record: PodRecord, limits: Constraints, *, foreign: bool = False) -> dict[str, str]:
         tags = foreign_tags(record.pod) if foreign else owned_tags(record.pod, placed=bool(record.node))
-        if not record.pod.spec.node_name and "creationTime" in tags:
-            tags["creationTime"] += record.fraction_of_second
-        tags[constraints.TAG] = limits.encode()
-        if record.node and len(tags[constraints.TAG]) > _MOST_CONSTRAINT_CHARACTERS:
-            tags[constraints.TAG] = Constraints(1, {}).encode()
+        if not record.pod.spec.node_name and CREATION_TIME in tags:
+            tags[CREATION_TIME] += record.fraction_of_second
+        tags[CONSTRAINTS] = constraints.within_limits(limits) if record.node else limits.encode()
         return tags
 
     def owned(self, record: PodRecord, resources: Resources, tags: Mapping[str, str]) -> Allocation:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 import structlog
 
+from fairhorn_contract.constraints import Constraints
 from fairhorn_shims.client import Allocation
 from fairhorn_shims.kube.context import Context
 from fairhorn_shims.kube.inbound.applications import Applications
@@ -16,7 +17,6 @@ from fairhorn_shims.kube.inbound.asks import Asks
 from fairhorn_shims.kube.objects import Pod
 from fairhorn_shims.kube.records import Placement, PodRecord
 from fairhorn_shims.kube.translate.applications import NamespaceView, disagreements
-from fairhorn_shims.kube.translate.constraints import Constraints
 from fairhorn_shims.kube.translate.hold import ERROR, SILENT, Held
 from fairhorn_shims.kube.translate.nodes import NodeView
 from fairhorn_shims.kubeapi import Backoff

@@ -6,6 +6,7 @@ In si.v1 only a new application can set a queue's quota. So one is submitted, an
 import secrets
 from dataclasses import replace
 
+from fairhorn_contract.tags import NAMESPACE_PARENT_QUEUE
 from fairhorn_shims.client import Disconnected, Event
 from fairhorn_shims.kube.context import Context
 from fairhorn_shims.kube.extension import Extension
@@ -59,4 +60,4 @@ class QuotaUpdates(Extension):
 
 def _placed_by(spec: ApplicationSpec) -> tuple[str, ...]:
     """What placement rules can tell a namespace's applications apart by."""
-    return spec.queue, spec.tags.get("namespace.parentqueue", ""), spec.user, *spec.groups
+    return spec.queue, spec.tags.get(NAMESPACE_PARENT_QUEUE, ""), spec.user, *spec.groups

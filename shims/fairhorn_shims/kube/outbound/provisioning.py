@@ -3,10 +3,11 @@
 import time
 from collections.abc import Mapping
 
+from fairhorn_contract.constraints import matches
+from fairhorn_contract.tags import NODE_ID
 from fairhorn_shims.kube.context import Context
 from fairhorn_shims.kube.objects import Claim, Pod
 from fairhorn_shims.kube.translate.hold import ERROR, Held
-from fairhorn_shims.kube.translate.matches import NODE_ID, satisfies
 from fairhorn_shims.kube.translate.tags import duration
 from fairhorn_shims.kube.translate.volumes import SELECTED_NODE, pending_volumes
 from fairhorn_shims.kubeapi import Refused, resources
@@ -36,7 +37,7 @@ class Provisioning:
                 raise
             return False
         self._sound_at = time.monotonic()
-        if not all(satisfies(self._attributes, match) for match in needs.nodes):
+        if not all(matches(match, self._attributes) for match in needs.nodes):
             raise Held("the pod's volumes cannot be used on the node that was chosen; it is placed again")
         for claim in needs.to_provision:
             if self._sound_at > self._deadline:

@@ -6,12 +6,19 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from fairhorn_contract.tags import (
+    NAMESPACE,
+    NAMESPACE_GUARANTEED,
+    NAMESPACE_MAX_APPLICATIONS,
+    NAMESPACE_PARENT_QUEUE,
+    NAMESPACE_QUOTA,
+)
 from fairhorn_shims.kube.objects import Pod, Quantities
 from fairhorn_shims.kube.translate.resources import Resources, capped, scheduler_units
 from fairhorn_shims.kubeapi import quantity
 
 YUNIKORN = "yunikorn.apache.org/"
-QUOTA_TAGS = ("namespace.resourcequota", "namespace.resourceguaranteed", "namespace.resourcemaxapps")
+QUOTA_TAGS = (NAMESPACE_QUOTA, NAMESPACE_GUARANTEED, NAMESPACE_MAX_APPLICATIONS)
 _APP_ID = YUNIKORN + "app-id"
 _QUEUE = YUNIKORN + "queue"
 _UNIQUE_SUFFIX = "-uniqueautogen"
@@ -87,12 +94,12 @@ def namespace_view(name: str, labels: Mapping[str, str], annotations: Mapping[st
     def annotation(key: str) -> str:
         return annotations.get(YUNIKORN + key, "").strip()
 
-    tags, problems = {"namespace": name}, []
+    tags, problems = {NAMESPACE: name}, []
     legacy = {kind: value for kind in ("cpu", "memory") if (value := annotation(f"namespace.max.{kind}"))}
     quota = "namespace.quota" if annotation("namespace.quota") else f"namespace.max.{'/'.join(legacy)}"
     for tag, source, text in (
-        ("namespace.resourcequota", quota, annotation("namespace.quota") or json.dumps(legacy)),
-        ("namespace.resourceguaranteed", "namespace.guaranteed", annotation("namespace.guaranteed") or "{}"),
+        (NAMESPACE_QUOTA, quota, annotation("namespace.quota") or json.dumps(legacy)),
+        (NAMESPACE_GUARANTEED, "namespace.guaranteed", annotation("namespace.guaranteed") or "{}"),
     ):
         try:
             if resources := _limits(text):
@@ -103,11 +110,11 @@ def namespace_view(name: str, labels: Mapping[str, str], annotations: Mapping[st
             problems.append(_ignored(source, name, str(error)))
     if count := annotation("namespace.maxApps"):
         if count.isascii() and count.isdigit():
-            tags["namespace.resourcemaxapps"] = count
+            tags[NAMESPACE_MAX_APPLICATIONS] = count
         else:
             problems.append(_ignored("namespace.maxApps", name, f"{count!r} is not a count"))
     if parent := annotation("parentqueue"):
-        tags["namespace.parentqueue"] = parent
+        tags[NAMESPACE_PARENT_QUEUE] = parent
     return NamespaceView(labels, tags, tuple(problems))
 
 

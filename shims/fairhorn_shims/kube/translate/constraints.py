@@ -2,14 +2,26 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
 import msgspec
 
-from fairhorn_shims.kube.objects import Affinity, Pod, PodAffinityTerm, PodSpec, SpreadConstraint
-from fairhorn_shims.kube.translate.hold import unsupported
-from fairhorn_shims.kube.translate.matches import (
-    Check,
+from fairhorn_contract.constraints import (
+    NO_CONSTRAINTS,
+    AntiAffinity,
+    Constraints,
+    Exclusive,
     Match,
+    Spread,
+    Test,
+    Toleration,
+    merged,
+    parse_constraints,
+)
+from fairhorn_contract.constraints import Affinity as PeerAffinity
+from fairhorn_shims.kube.objects import Affinity, Pod, PodAffinityTerm, PodSpec, SpreadConstraint
+from fairhorn_shims.kube.translate.hold import Held, unsupported
+from fairhorn_shims.kube.translate.matches import (
     all_of,
     attribute,
     label_checks,
@@ -19,8 +31,6 @@ from fairhorn_shims.kube.translate.matches import (
 from fairhorn_shims.kube.translate.nodes import WHOLE_CLUSTER
 from fairhorn_shims.kube.translate.volumes import NO_VOLUMES, VolumeNeeds
 
-TAG = "fairhorn/constraints"
-
 # What selectors can ask about a pod besides its labels. No label's key can hold an "@".
 _NAMESPACE = "@namespace"
 _NAMESPACE_LABEL = "@namespace/"
@@ -29,63 +39,6 @@ _CLAIM = "@claim/"
 
 _MOST_ALTERNATIVES = 256
 _NO_AFFINITY = Affinity()
-_encode = msgspec.json.Encoder(order="deterministic").encode
-
-
-class _Entry(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
-    pass
-
-
-class Tolerate(_Entry, frozen=True):
-    key: str = ""
-    value: str | None = None
-    effect: str = ""
-
-
-class Exclusive(_Entry, frozen=True):
-    key: str
-    scope: str = ""
-
-
-class Together(_Entry, frozen=True):
-    select: Match
-    over: tuple[str, ...]
-
-
-class Apart(_Entry, frozen=True):
-    select: Match
-    over: str
-
-
-class Spread(_Entry, frozen=True):
-    select: Match
-    over: str
-    max_skew: int
-    min_domains: int = 1
-    nodes: tuple[Match, ...] = ()
-    honor_taints: bool = False
-
-
-class Constraints(_Entry, frozen=True):
-    version: int
-    labels: dict[str, str]
-    exclusive: tuple[Exclusive, ...] = ()
-    anti_affinity: tuple[Apart, ...] = ()
-    nodes: tuple[Match, ...] = ()
-    tolerate: tuple[Tolerate, ...] = ()
-    affinity: tuple[Together, ...] = ()
-    spread: tuple[Spread, ...] = ()
-
-    def encode(self) -> str:
-        return _encode(self).decode()
-
-    def affects_others_like(self, other: "Constraints") -> bool:
-        """Whether the two are the same once placed, when only what binds other pods still matters."""
-        return (
-            self.labels == other.labels
-            and self.exclusive == other.exclusive
-            and self.anti_affinity == other.anti_affinity
-        )
 
 
 def placed_constraints(
@@ -99,14 +52,23 @@ def placed_constraints(
     if pod.terminating:
         labels[_TERMINATING] = ""
     apart = [
-        Apart(_select(term, namespace), attribute(term.topology_key))
+        AntiAffinity(_select(term, namespace), attribute(term.topology_key))
         for term in (pod.spec.affinity or _NO_AFFINITY).pod_anti_affinity.required
     ]
-    for claim in volumes.single_pod_claims:
-        key = f"{_CLAIM}{namespace}/{claim}"
-        labels[key] = ""
-        apart.append(Apart(((Check(key, "exists"),),), WHOLE_CLUSTER))
-    return Constraints(1, labels, (*_host_ports(pod.spec), *_disks(pod)), tuple(apart))
+    if claims := [f"{_CLAIM}{namespace}/{claim}" for claim in volumes.single_pod_claims]:
+        labels |= dict.fromkeys(claims, "")
+        apart.append(AntiAffinity(tuple((Test(key, "exists"),) for key in claims), WHOLE_CLUSTER))
+    exclusive = (*_host_ports(pod.spec), *_disks(pod))
+    return Constraints(version=1, labels=labels, exclusive=exclusive, anti_affinity=tuple(apart))
+
+
+def within_limits(placed: Constraints) -> str:
+    """As much of a bound pod's constraints as the scheduler takes: if rejected, it would take no room."""
+    for kept in (placed, msgspec.structs.replace(placed, anti_affinity=())):
+        with suppress(ValueError):
+            parse_constraints(text := kept.encode())
+            return text
+    return NO_CONSTRAINTS.encode()
 
 
 def pending_constraints(
@@ -121,13 +83,21 @@ def pending_constraints(
     if spec.workload_ref is not None:
         raise unsupported("spec.workloadRef", "Kubernetes' own pod groups")
     nodes = _node_matches(spec)
-    return msgspec.structs.replace(
+    constraints = msgspec.structs.replace(
         placed_constraints(pod, namespace_labels, volumes),
-        nodes=nodes + volumes.nodes,
+        nodes=nodes + tuple(map(merged, volumes.nodes)),
         tolerate=_tolerations(spec),
         affinity=_affinity(pod),
         spread=_spread(pod, nodes),
     )
+    try:
+        parse_constraints(constraints.encode())
+    except ValueError as error:
+        raise Held(
+            f"what limits where the pod may run is too large: {error}",
+            "Use fewer affinity terms, spread constraints or selector expressions.",
+        ) from None
+    return constraints
 
 
 def reaches_across_nodes(pod: Pod) -> bool:
@@ -154,21 +124,25 @@ def required_node(pod: Pod) -> str:
 def _node_matches(spec: PodSpec) -> tuple[Match, ...]:
     matches: tuple[Match, ...] = ()
     if spec.node_selector:
-        checks = on_nodes(Check(key, "in", (value,)) for key, value in sorted(spec.node_selector.items()))
+        checks = on_nodes(
+            Test(key, "in", frozenset([value])) for key, value in sorted(spec.node_selector.items())
+        )
         matches += ((checks,),)
     if (required := (spec.affinity or _NO_AFFINITY).node_affinity.required) is not None:
-        matches += (node_match(required),)
+        matches += (merged(node_match(required)),)
     return matches
 
 
-def _tolerations(spec: PodSpec) -> tuple[Tolerate, ...]:
+def _tolerations(spec: PodSpec) -> tuple[Toleration, ...]:
     tolerate = []
     for each in spec.tolerations:
         if each.operator not in ("", "Equal", "Exists"):
             raise unsupported("spec.tolerations", f"operator {each.operator!r}")
         if each.effect != "PreferNoSchedule":
             tolerate.append(
-                Tolerate(each.key, None if each.operator == "Exists" else each.value, each.effect)
+                Toleration(
+                    each.key or None, None if each.operator == "Exists" else each.value, each.effect or None
+                )
             )
     return tuple(tolerate)
 
@@ -203,14 +177,14 @@ def _select(term: PodAffinityTerm, own_namespace: str) -> Match:
         return ()
     places: Match = ()
     if term.namespaces or term.namespace_selector is None:
-        places += ((Check(_NAMESPACE, "in", tuple(sorted(term.namespaces)) or (own_namespace,)),),)
+        places += ((Test(_NAMESPACE, "in", frozenset(term.namespaces or [own_namespace])),),)
     if term.namespace_selector is not None:
         checks = label_checks(term.namespace_selector)
-        places += (tuple(Check(_NAMESPACE_LABEL + each.key, each.op, each.values) for each in checks),)
+        places += (tuple(Test(_NAMESPACE_LABEL + each.key, each.op, each.values) for each in checks),)
     return all_of([places, (label_checks(term.label_selector),)])
 
 
-def _affinity(pod: Pod) -> tuple[Together, ...]:
+def _affinity(pod: Pod) -> tuple[PeerAffinity, ...]:
     """Kubernetes counts only pods that match every term, so the terms make one entry."""
     terms = (pod.spec.affinity or _NO_AFFINITY).pod_affinity.required
     if not terms:
@@ -220,7 +194,7 @@ def _affinity(pod: Pod) -> tuple[Together, ...]:
         raise unsupported(
             "spec.affinity.podAffinity", "over 8 terms with both namespaces and a namespaceSelector"
         )
-    return (Together(all_of(selects), tuple(sorted({attribute(term.topology_key) for term in terms}))),)
+    return (PeerAffinity(all_of(selects), tuple(sorted({attribute(term.topology_key) for term in terms}))),)
 
 
 def _hard_spread(spec: PodSpec) -> list[SpreadConstraint]:
@@ -231,7 +205,7 @@ def _spread(pod: Pod, own_nodes: tuple[Match, ...]) -> tuple[Spread, ...]:
     hard = _hard_spread(pod.spec)
     if not hard:
         return ()
-    has_every_key = (on_nodes(Check(key, "exists") for key in sorted({each.topology_key for each in hard})),)
+    has_every_key = (on_nodes(Test(key, "exists") for key in sorted({each.topology_key for each in hard})),)
     return tuple(
         Spread(
             select=_spread_select(pod, each),
@@ -250,8 +224,12 @@ def _spread_select(pod: Pod, constraint: SpreadConstraint) -> Match:
         return ()
     labels = pod.metadata.labels
     # API servers before 1.34 leave it to the scheduler to fold these keys into the selector.
-    folded = (Check(key, "in", (labels[key],)) for key in constraint.match_label_keys if key in labels)
+    folded = (
+        Test(key, "in", frozenset([labels[key]])) for key in constraint.match_label_keys if key in labels
+    )
     checks = tuple(dict.fromkeys((*label_checks(constraint.label_selector), *folded)))
     if not checks:
         return ()
-    return ((Check(_NAMESPACE, "in", (pod.metadata.namespace,)), Check(_TERMINATING, "absent"), *checks),)
+    return (
+        (Test(_NAMESPACE, "in", frozenset([pod.metadata.namespace])), Test(_TERMINATING, "absent"), *checks),
+    )

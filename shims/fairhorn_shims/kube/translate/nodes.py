@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-import msgspec
-
+from fairhorn_contract.constraints import Taint, encode_taints
+from fairhorn_contract.tags import HOSTNAME, INSTANCE_TYPE, TAINTS
 from fairhorn_shims.kube.objects import Node
 from fairhorn_shims.kube.translate.matches import attribute
 from fairhorn_shims.kube.translate.resources import Resources, capped, scheduler_units
@@ -26,18 +26,14 @@ def node_view(node: Node) -> NodeView:
     labels = node.metadata.labels
     attributes = {attribute(key): value for key, value in labels.items()}
     attributes[WHOLE_CLUSTER] = "cluster"
-    attributes["si/hostname"] = node.metadata.name
+    attributes[HOSTNAME] = node.metadata.name
     if instance_type := labels.get("node.kubernetes.io/instance-type"):
-        attributes["si/instance-type"] = instance_type
+        attributes[INSTANCE_TYPE] = instance_type
     taints = {
         (each.key, each.value, each.effect) for each in node.spec.taints if each.effect != "PreferNoSchedule"
     }
     if node.spec.unschedulable:  # a taint and not a drain, because a pod may tolerate it
         taints.add(_CORDON)
     if taints:
-        listed = [
-            {name: part for name, part in zip(("key", "value", "effect"), taint, strict=True) if part}
-            for taint in sorted(taints)
-        ]
-        attributes["fairhorn/taints"] = msgspec.json.encode(listed).decode()
+        attributes[TAINTS] = encode_taints(tuple(Taint(*each) for each in sorted(taints)))
     return NodeView(node.metadata.uid, capped(scheduler_units(node.status.allocatable)), attributes)

@@ -2,47 +2,55 @@
 
 import itertools
 import math
-import re
 from collections.abc import Mapping
-from fractions import Fraction
 
+from fairhorn_contract.tags import (
+    CREATION_TIME,
+    FOREIGN,
+    GRACE_PERIOD,
+    MAX_RUNTIME,
+    POD_LABEL_PREFIX,
+    POD_NAME,
+    POD_NAMESPACE,
+    REQUIRED_NODE,
+    STARTED_AT,
+    STOPPING,
+)
+from fairhorn_contract.units import DurationTooLong, parse_duration
 from fairhorn_shims.kube.objects import Pod
 from fairhorn_shims.kube.translate.applications import YUNIKORN
 from fairhorn_shims.kube.translate.constraints import required_node
 from fairhorn_shims.kube.translate.hold import Held
 from fairhorn_shims.kubeapi import KubeObject, parse_time
 
-MAX_RUNTIME = "fairhorn/max-runtime"
 PREEMPTED = "PreemptionByScheduler"
 _ALLOW_PREEMPTION = YUNIKORN + "allow-preemption"
 _MOST_LABEL_TAGS = 256  # they are only for show, and the scheduler bounds the number of tags
 _LONGEST = 100 * 365 * 86400
-_SECONDS: dict[str, int | Fraction] = {"h": 3600, "m": 60, "s": 1, "ms": Fraction(1, 1000)}
-_DURATION_PART = re.compile(r"([0-9]{1,18}(?:\.[0-9]{0,18})?|\.[0-9]{1,18})(h|ms|m|s)")
 
 
 def owned_tags(pod: Pod, *, placed: bool) -> dict[str, str]:
     """Raises Held if a pod that is not yet placed declares a runtime that cannot be read."""
     tags = _common_tags(pod)
     for key, value in itertools.islice(pod.metadata.labels.items(), _MOST_LABEL_TAGS):
-        tags["kubernetes.io/label/" + key] = value
+        tags[POD_LABEL_PREFIX + key] = value
     if node := required_node(pod):
-        tags[YUNIKORN + "requiredNode"] = node
+        tags[REQUIRED_NODE] = node
     if _is_victim(pod):
-        tags["fairhorn/stopping"] = "true"
+        tags[STOPPING] = "true"
     if runtime := _max_runtime(pod, placed):
         tags[MAX_RUNTIME] = f"{min(runtime, _LONGEST)}s"
         if (grace := pod.spec.termination_grace_period_seconds) > 0:
-            tags["fairhorn/grace-period"] = f"{min(grace, _LONGEST)}s"
+            tags[GRACE_PERIOD] = f"{min(grace, _LONGEST)}s"
         scheduled = pod.condition("PodScheduled") if pod.spec.node_name else None
         started = pod.status.start_time or (scheduled.last_transition_time if scheduled else None)
         if pod.spec.node_name and (started := started or pod.metadata.creation_timestamp):
-            tags["fairhorn/started-at"] = _unix(started)
+            tags[STARTED_AT] = _unix(started)
     return tags
 
 
 def foreign_tags(pod: Pod) -> dict[str, str]:
-    return {**_common_tags(pod), "foreign": "static" if pod.is_owned_by("Node") else "default"}
+    return {**_common_tags(pod), FOREIGN: "static" if pod.is_owned_by("Node") else "default"}
 
 
 def may_be_preempted(pod: Pod, priority_classes: Mapping[str, KubeObject]) -> bool:
@@ -62,9 +70,9 @@ def kubelet_deadline(pod: Pod) -> float | None:
 
 def _common_tags(pod: Pod) -> dict[str, str]:
     meta = pod.metadata
-    tags = {"kubernetes.io/meta/namespace": meta.namespace, "kubernetes.io/meta/podName": meta.name}
+    tags = {POD_NAMESPACE: meta.namespace, POD_NAME: meta.name}
     if meta.creation_timestamp is not None:
-        tags["creationTime"] = _unix(meta.creation_timestamp)
+        tags[CREATION_TIME] = _unix(meta.creation_timestamp)
     return tags
 
 
@@ -89,10 +97,13 @@ def _max_runtime(pod: Pod, placed: bool) -> int | None:
 
 
 def duration(text: str) -> int:
-    """Whole seconds, or zero if the text is not a duration."""
-    if _DURATION_PART.sub("", text):
+    """Whole seconds, or zero if the text is not a positive duration."""
+    try:
+        return max(math.ceil(parse_duration(text)), 0)
+    except DurationTooLong:
+        return _LONGEST if not text.strip().startswith("-") else 0
+    except ValueError:
         return 0
-    return math.ceil(sum(Fraction(number) * _SECONDS[unit] for number, unit in _DURATION_PART.findall(text)))
 
 
 def _unix(moment: str) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from fairhorn_contract.constraints import Match, Test
 from fairhorn_shims.kube.objects import (
     Claim,
     CsiDriver,
@@ -12,7 +13,7 @@ from fairhorn_shims.kube.objects import (
     StorageClass,
 )
 from fairhorn_shims.kube.translate.hold import Held
-from fairhorn_shims.kube.translate.matches import Check, Match, label_checks, node_match, on_nodes, only_node
+from fairhorn_shims.kube.translate.matches import label_checks, node_match, on_nodes, only_node
 from fairhorn_shims.kube.translate.resources import amount
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
@@ -108,12 +109,12 @@ def _bound_matches(claim: Claim, storage: Storage) -> Iterator[Match]:
     if (required := volume.spec.node_affinity.required) is not None:
         yield node_match(required)
     for label in _ZONE_LABELS:
-        zones = tuple(sorted(zone.strip() for zone in volume.metadata.labels.get(label, "").split("__")))
+        zones = frozenset(zone.strip() for zone in volume.metadata.labels.get(label, "").split("__"))
         if not all(zones):
             continue
-        match: Match = ((Check(label, "in", zones),), tuple(Check(each, "absent") for each in _ZONE_LABELS))
+        match: Match = ((Test(label, "in", zones),), tuple(Test(each, "absent") for each in _ZONE_LABELS))
         if label in _CURRENT_LABEL:
-            match += ((Check(label, "absent"), Check(_CURRENT_LABEL[label], "in", zones)),)
+            match += ((Test(label, "absent"), Test(_CURRENT_LABEL[label], "in", zones)),)
         yield match
 
 
@@ -141,7 +142,9 @@ def _provisioning_matches(claim: Claim, storage: Storage) -> Iterator[Match]:
         )
     if kind.allowed_topologies:
         terms = (term.match_label_expressions for term in kind.allowed_topologies)
-        yield tuple(on_nodes(Check(each.key, "in", each.values) for each in term) for term in terms if term)
+        yield tuple(
+            on_nodes(Test(each.key, "in", frozenset(each.values)) for each in term) for term in terms if term
+        )
     if selected:  # the room it takes may already be deducted from the capacity
         yield only_node(selected)
     elif (driver := storage.drivers.get(kind.provisioner)) and driver.spec.storage_capacity:

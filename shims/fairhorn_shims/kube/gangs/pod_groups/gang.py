@@ -3,14 +3,13 @@
 from collections import Counter
 from dataclasses import replace
 
+from fairhorn_contract.tags import GANG_MIN
 from fairhorn_shims.client import Allocation
 from fairhorn_shims.kube.gangs.base import Gang, GangKey
 from fairhorn_shims.kube.gangs.pod_groups.dialect import PodGroup, PodGroups
 from fairhorn_shims.kube.records import PodRecord
 from fairhorn_shims.kube.translate.applications import ApplicationSpec
 from fairhorn_shims.kube.translate.hold import Held
-
-_GANG_MIN = "fairhorn/gang-min"
 
 
 class PodGroupGang(Gang):
@@ -41,7 +40,7 @@ class PodGroupGang(Gang):
         if self.app and self.app.members:
             return self.app.spec
         minimum = self._minimum()
-        return replace(spec, tags={**spec.tags, _GANG_MIN: str(minimum)}) if minimum > 1 else spec
+        return replace(spec, tags={**spec.tags, GANG_MIN: str(minimum)}) if minimum > 1 else spec
 
     def application_started(self) -> None:
         group = self._group
@@ -89,7 +88,7 @@ class PodGroupGang(Gang):
         if app is None or group is None:
             return
         members = list(app.members.values())
-        declared, placed = int(app.spec.tags.get(_GANG_MIN, 1)), sum(map(self.has_room, members))
+        declared, placed = int(app.spec.tags.get(GANG_MIN, 1)), sum(map(self.has_room, members))
         minimum = self._minimum()
         self._started = placed > 0 and (self._started or placed >= max(declared, minimum))
         if not placed:

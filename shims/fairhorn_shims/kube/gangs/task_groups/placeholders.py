@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter
 
+from fairhorn_contract.tags import CONSTRAINTS, CREATION_TIME, POD_NAMESPACE
 from fairhorn_shims.client import Allocation
 from fairhorn_shims.kube.gangs.base import Gang
 from fairhorn_shims.kube.gangs.task_groups import template
@@ -13,7 +14,6 @@ from fairhorn_shims.kube.translate import constraints
 from fairhorn_shims.kube.translate.tags import may_be_preempted, owned_tags
 from fairhorn_shims.kubeapi import Refused, resources
 
-_CREATED = "creationTime"
 _PASSING_REFUSALS = (0, 401, 409, 429)
 
 
@@ -54,8 +54,8 @@ class Placeholders:
     def like(self, first: PodRecord, allocation: Allocation) -> Allocation:
         """A placeholder stands in line, preempts and is preempted as the gang's first pod would."""
         originator, tags = first.pod, dict(allocation.tags)
-        if created := owned_tags(originator, placed=True).get(_CREATED):
-            tags[_CREATED] = created + first.fraction_of_second
+        if created := owned_tags(originator, placed=True).get(CREATION_TIME):
+            tags[CREATION_TIME] = created + first.fraction_of_second
         return Allocation(
             allocation.application_id,
             allocation.key,
@@ -75,7 +75,7 @@ class Placeholders:
         namespace = gang.mirror.namespaces.get(gang.namespace)
         pod = template.imagined_pod(gang.id, group, originator.pod)
         limits = constraints.pending_constraints(pod, namespace.labels if namespace else {})
-        tags = {"kubernetes.io/meta/namespace": gang.namespace, constraints.TAG: limits.encode()}
+        tags = {POD_NAMESPACE: gang.namespace, CONSTRAINTS: limits.encode()}
         request = template.request_of(group)
         for _ in range(count):
             key = f"tg-{gang.app.id[:256]}-{group.name}-{next(self._numbers)}"

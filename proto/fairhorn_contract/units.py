@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from fractions import Fraction
 
-from fairhorn_scheduler.config.names import quote
+from fairhorn_contract.text import quote
 
 INT64_MAX = 2**63 - 1
 VCORE = "vcore"
@@ -30,6 +30,10 @@ _NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)"
 _QUANTITY = re.compile(rf"\+?({_NUMBER}(?:[eE][+-]?[0-9]{{1,2}})?)\s*([A-Za-z]*)")
 _DURATION_PART = re.compile(rf"({_NUMBER})({'|'.join(_NANOSECONDS)})")
 _DURATION = re.compile(rf"[+-]?(?:0|(?:{_DURATION_PART.pattern})+)")
+
+
+class DurationTooLong(ValueError):
+    """Well formed, but more nanoseconds than 64 bits hold."""
 
 
 def parse_quantity(resource: str, text: str) -> int:
@@ -65,7 +69,7 @@ def parse_duration(text: str) -> float:
         )
     total = sum(int(Fraction(number) * _NANOSECONDS[unit]) for number, unit in _DURATION_PART.findall(text))
     if total > INT64_MAX:
-        raise ValueError(f"{quote(text)} is too long: a duration is at most 292 years")
+        raise DurationTooLong(f"{quote(text)} is too long: a duration is at most 292 years")
     return (-total if text.startswith("-") else total) / 10**9
 
 

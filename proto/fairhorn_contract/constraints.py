@@ -1,23 +1,38 @@
 """The `fairhorn/constraints` and `fairhorn/taints` formats, and the checks that need only a node."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Annotated, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 MAX_JSON_CHARACTERS = 256 * 1024
-_INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+MAX_RULES = 32  # affinity, anti-affinity and spread together
+MAX_TESTS = 256  # in all matches together; a test's values are a set, so their number costs nothing
+_ENCODER = msgspec.json.Encoder(order="deterministic")
+_INTEGER = re.compile(r"[+-]?[0-9]{1,63}")
 
 
-class _Strict(msgspec.Struct, frozen=True, cache_hash=True, forbid_unknown_fields=True, rename="camel"):
+class _Strict(
+    msgspec.Struct,
+    frozen=True,
+    cache_hash=True,
+    forbid_unknown_fields=True,
+    omit_defaults=True,
+    rename="camel",
+):
     pass
+
+
+Operator = Literal["in", "notIn", "exists", "absent", "gt", "lt"]
 
 
 class Test(_Strict, frozen=True):
     key: str
-    op: Literal["in", "notIn", "exists", "absent", "gt", "lt"]
+    op: Operator
     values: frozenset[str] = frozenset()
 
     def holds(self, facts: Mapping[str, str]) -> bool:
@@ -28,17 +43,18 @@ class Test(_Strict, frozen=True):
             return (value is not None) == (self.op == "exists")
         if value is None or len(self.values) != 1:
             return False
-        left, right = _int64(value), _int64(next(iter(self.values)))
+        left, right = int64(value), int64(next(iter(self.values)))
         if left is None or right is None:
             return False
         return left > right if self.op == "gt" else left < right
 
 
-def _int64(text: str) -> int | None:
+def int64(text: str) -> int | None:
     return int(text) if _INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63 else None
 
 
-Match = tuple[tuple[Test, ...], ...]
+Alternative = tuple[Test, ...]
+Match = tuple[Alternative, ...]
 
 
 def matches(match: Match, facts: Mapping[str, str]) -> bool:
@@ -114,6 +130,17 @@ class Constraints(_Strict, frozen=True):
     anti_affinity: tuple[AntiAffinity, ...] = ()
     spread: tuple[Spread, ...] = ()
 
+    def encode(self) -> str:
+        return _ENCODER.encode(self).decode()
+
+    def affects_others_like(self, other: "Constraints") -> bool:
+        """Whether the two are the same once placed, when only what binds other work still matters."""
+        return (
+            self.labels == other.labels
+            and self.exclusive == other.exclusive
+            and self.anti_affinity == other.anti_affinity
+        )
+
 
 NO_CONSTRAINTS = Constraints(version=1)
 NO_FILTER = NodeFilter()
@@ -122,7 +149,53 @@ NO_FILTER = NodeFilter()
 @lru_cache(maxsize=256)
 def parse_constraints(text: str) -> Constraints:
     """Raises ValueError, naming the field at fault."""
-    return msgspec.json.decode(_bounded(text), type=Constraints)
+    constraints = msgspec.json.decode(_bounded(text), type=Constraints)
+    rules: tuple[Affinity | AntiAffinity | Spread, ...]
+    rules = (*constraints.affinity, *constraints.anti_affinity, *constraints.spread)
+    if len(rules) > MAX_RULES:
+        raise ValueError(
+            f"it has {len(rules)} affinity, anti-affinity and spread rules, and the limit is {MAX_RULES}"
+        )
+    if not rules and not constraints.nodes:
+        return constraints
+    nodes = tuple(map(merged, constraints.nodes))
+    spread = tuple(replace(rule, nodes=tuple(map(merged, rule.nodes))) for rule in constraints.spread)
+    every = (*nodes, *(rule.select for rule in rules), *(match for rule in spread for match in rule.nodes))
+    # An alternative with no test still has to be looked at.
+    tests = sum(len(alternative) or 1 for match in every for alternative in match)
+    if tests > MAX_TESTS:
+        raise ValueError(f"its matches have {tests} tests, and the limit is {MAX_TESTS}")
+    return replace(constraints, nodes=nodes, spread=spread)
+
+
+def merged(match: Match) -> Match:
+    """An equal match in which alternatives that differ only in the values of one `in` test are one.
+
+    Local storage gives an alternative for each node: "host in [a]" or "host in [b]" is "host in [a, b]".
+    """
+    if len(match) < 2:
+        return match
+    values: defaultdict[str, set[str]] = defaultdict(set)
+    for alternative in match:
+        for test in alternative:
+            if test.op == "in":
+                values[test.key] |= test.values
+    key = max(values, key=lambda key: len(values[key]), default=None)
+    kept: list[Alternative] = []
+    values_by_rest: defaultdict[Alternative, set[str]] = defaultdict(set)
+    for alternative in match:
+        own = [test for test in alternative if test.key == key and test.op == "in"]
+        if len(own) == 1:
+            values_by_rest[tuple(test for test in alternative if test is not own[0])] |= own[0].values
+        else:
+            kept.append(alternative)
+    if key is None or len(kept) + len(values_by_rest) == len(match):
+        return match
+    return (*kept, *((*rest, Test(key, "in", frozenset(union))) for rest, union in values_by_rest.items()))
+
+
+def encode_taints(taints: tuple[Taint, ...]) -> str:
+    return _ENCODER.encode(taints).decode()
 
 
 def parse_taints(text: str) -> tuple[Taint, ...]:

@@ -1,6 +1,6 @@
 import pytest
 
-from fairhorn_scheduler.config.units import (
+from fairhorn_contract.units import (
     format_duration,
     format_quantity,
     format_resources,

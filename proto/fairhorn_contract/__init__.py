@@ -1,0 +1,1 @@
+"""What the core and the shims must agree on besides the protocol: names, formats and bounds. Internal."""
