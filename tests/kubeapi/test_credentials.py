@@ -24,9 +24,13 @@ def no_ambient_cluster(monkeypatch, tmp_path):
         monkeypatch.delenv(name, raising=False)
 
 
-async def who(api):
+async def identity(api):
     review = await api.request("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", {}, attempts=1)
-    return json.loads(review)["status"]["userInfo"]["username"]
+    return json.loads(review)["status"]["userInfo"]
+
+
+async def who(api):
+    return (await identity(api))["username"]
 
 
 def plugin_user(folder, status):
@@ -98,6 +102,48 @@ async def test_a_client_certificate_signs_in(cluster, tmp_path, source):
         )
     async with connect(write_kubeconfig(tmp_path / "config", cluster.endpoint, user)) as api:
         assert await who(api) == "ann"
+
+
+async def test_a_user_who_acts_as_another_has_only_that_ones_rights(cluster, tmp_path):
+    extra = {"example.test/team name": ["vision", "speech"]}
+    user = {"token": cluster.token, "as": "zoë", "as-uid": "7", "as-groups": ["ml", "ops"]}
+    path = write_kubeconfig(tmp_path / "config", cluster.endpoint, user | {"as-user-extra": extra})
+    async with connect(path) as api:
+        groups = ["ml", "ops", "system:authenticated"]
+        assert await identity(api) == {"username": "zoë", "uid": "7", "groups": groups, "extra": extra}
+        with pytest.raises(Refused, match="forbidden"):
+            await api.request("GET", "/api/v1/nodes")
+
+
+@pytest.mark.parametrize("asks", [True, False])
+async def test_an_exec_plugin_is_told_of_the_cluster_if_it_asks(tmp_path, asks):
+    trustme.CA().cert_pem.write_to_path(tmp_path / "ca.crt")
+    user = plugin_user(tmp_path, {"token": "t"})
+    user["exec"] |= {"provideClusterInfo": asks, "args": ["told"]}
+    with (tmp_path / "plugin").open("a") as plugin:
+        plugin.write(f"printenv KUBERNETES_EXEC_INFO > '{tmp_path}'/$1\n")
+    named = {"server": "https://127.0.0.1:1", "tls-server-name": "api"}
+    extensions = [{"name": "client.authentication.k8s.io/exec", "extension": {"audience": "batch"}}]
+    endpoint = named | {"certificate-authority": "ca.crt", "extensions": extensions}
+    await credentials.load_credentials(write_kubeconfig(tmp_path / "config", endpoint, user))
+    authority = base64.b64encode((tmp_path / "ca.crt").read_bytes()).decode()
+    expected = named | {"certificate-authority-data": authority, "config": {"audience": "batch"}}
+    assert json.loads((tmp_path / "told").read_text())["spec"].get("cluster") == (expected if asks else None)
+
+
+@pytest.mark.parametrize(
+    ("user", "complaint"),
+    [
+        ({"as-groups": ["ml"]}, "need `as` too"),
+        ({"as": "ann", "as-groups": "ml"}, "as-groups"),
+        ({"as": "ann\n"}, "line break"),
+        ({"auth-provider": {"name": "azure"}}, "auth-provider 'azure' is not supported"),
+    ],
+)
+async def test_a_user_that_cannot_be_honoured_is_refused(tmp_path, user, complaint):
+    path = write_kubeconfig(tmp_path / "config", {"server": "http://127.0.0.1:1"}, {"token": "t", **user})
+    with pytest.raises(CredentialsError, match=complaint):
+        await credentials.load_credentials(path)
 
 
 async def test_a_server_from_another_authority_is_not_trusted(cluster, tmp_path):

@@ -143,7 +143,7 @@ class ApiClient:
                     method,
                     url,
                     data=data,
-                    headers={**credentials.headers, "Content-Type": content_type},
+                    headers=(*credentials.headers, ("Content-Type", content_type)),
                     timeout=timeout,
                     allow_redirects=False,
                     ssl=credentials.tls,

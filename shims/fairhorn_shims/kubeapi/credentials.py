@@ -1,25 +1,35 @@
 """Where the cluster is and who we are: a kubeconfig, or the pod's own service account."""
 
 import asyncio
+import base64
 import importlib
 import importlib.util
+import json
 import os
 import ssl
 import sys
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any
+from urllib.parse import quote
 
+import msgspec
 import yaml
 
 from .errors import CredentialsError
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _PLUGIN_SECONDS = 120
+_AUTH_PROVIDERS = ("gcp", "oidc")
+# What an exec plugin is told of the cluster, besides its authority and its own extension.
+_CLUSTER_INFO = ("server", "tls-server-name", "insecure-skip-tls-verify", "proxy-url", "disable-compression")
+_PLUGIN_EXTENSION = "client.authentication.k8s.io/exec"
+
+Headers = tuple[tuple[str, str], ...]
+"""Pairs, because a name may repeat."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +37,7 @@ class Credentials:
     context: str
     server: str
     namespace: str
-    headers: Mapping[str, str]
+    headers: Headers
     tls: ssl.SSLContext | bool
     tls_material: tuple[object, ...]
     server_name: str | None
@@ -37,6 +47,13 @@ class Credentials:
 
     def lasts(self, seconds: float) -> bool:
         return self.expires is not None and self.expires - time.time() > seconds
+
+
+class _Impersonation(msgspec.Struct, rename="kebab"):
+    user: str | None = msgspec.field(default=None, name="as")
+    as_uid: str | None = None
+    as_groups: tuple[str, ...] | None = None
+    as_user_extra: dict[str, tuple[str, ...]] | None = None
 
 
 async def load_credentials(kubeconfig: Path | str | None, previous: Credentials | None = None) -> Credentials:
@@ -50,10 +67,17 @@ async def load_credentials(kubeconfig: Path | str | None, previous: Credentials 
     try:
         context = previous.context if previous else None
         loader = _from_files(paths, context) if paths else _from_service_account()
+        # The loader passes over these parts of a user in silence.
+        user = loader._user.value if loader._user else {}
+        impersonation = _impersonation(user)
+        if loader.provider not in (None, *_AUTH_PROVIDERS):
+            raise CredentialsError(f"auth-provider {loader.provider!r} is not supported; use an exec plugin")
+        if (user.get("exec") or {}).get("provideClusterInfo"):
+            _provide_cluster_info(user["exec"], loader._cluster)
         settings = SimpleNamespace(api_key={})
         async with asyncio.timeout(_PLUGIN_SECONDS):
             await loader.load_and_set(settings)
-        credentials = _gather(loader, vars(settings), previous)
+        credentials = _gather(loader, vars(settings), impersonation, previous)
     except Exception as error:  # the loader lets anything through, from KeyError to YAML errors
         source = f"the kubeconfig {paths}" if paths else "the pod's service account"
         raise CredentialsError(f"cannot use {source}: {_describe(error)}") from error
@@ -113,7 +137,44 @@ def _from_service_account() -> Any:
     return _loader_module().KubeConfigLoader(config, active_context="pod")
 
 
-def _gather(loader: Any, settings: dict[str, Any], previous: Credentials | None) -> Credentials:
+def _impersonation(user: dict[str, Any]) -> Headers:
+    wanted = msgspec.convert(user, _Impersonation)
+    headers = [("Impersonate-Uid", wanted.as_uid)] if wanted.as_uid else []
+    headers += [("Impersonate-Group", group) for group in wanted.as_groups or ()]
+    for key, values in (wanted.as_user_extra or {}).items():
+        headers += [(f"Impersonate-Extra-{quote(key, safe='')}", value) for value in values]
+    if wanted.user:
+        headers.append(("Impersonate-User", wanted.user))
+    elif headers:
+        raise CredentialsError("its user has as-uid, as-groups or as-user-extra, which need `as` too")
+    if not all(value.isprintable() for _, value in headers):
+        raise CredentialsError("whom its user acts as holds a line break or a control character")
+    return tuple(headers)
+
+
+def _provide_cluster_info(plugin: dict[str, Any], cluster: Any) -> None:
+    """The loader overwrites KUBERNETES_EXEC_INFO with one that has no cluster, so `env` sets it after."""
+    fields = cluster.value
+    info = {name: fields[name] for name in _CLUSTER_INFO if fields.get(name)}
+    if data := fields.get("certificate-authority-data"):
+        info["certificate-authority-data"] = data
+    elif file := fields.get("certificate-authority"):
+        authority = (Path(cluster.path).parent / file).read_bytes()
+        info["certificate-authority-data"] = base64.b64encode(authority).decode()
+    for extension in fields.get("extensions") or ():
+        if extension["name"] == _PLUGIN_EXTENSION:
+            info["config"] = extension["extension"]
+    spec = {"cluster": info, "interactive": False}
+    request = json.dumps(
+        {"apiVersion": plugin["apiVersion"], "kind": "ExecCredential", "spec": spec}, default=str
+    )
+    arguments = [f"KUBERNETES_EXEC_INFO={request}", plugin["command"], *(plugin.get("args") or ())]
+    plugin.update(command="env", args=arguments)
+
+
+def _gather(
+    loader: Any, settings: dict[str, Any], impersonation: Headers, previous: Credentials | None
+) -> Credentials:
     server = settings.get("host", "")
     if not server.startswith(("https://", "http://")):
         raise CredentialsError(f"its server must start with https://, not {server!r}")
@@ -140,7 +201,7 @@ def _gather(loader: Any, settings: dict[str, Any], previous: Credentials | None)
         context=loader.current_context["name"],
         server=server,
         namespace=loader.current_context["context"].get("namespace") or "default",
-        headers={"Authorization": token} if token else {},
+        headers=(("Authorization", token), *impersonation) if token else impersonation,
         tls=tls,
         tls_material=material,
         server_name=settings.get("tls_server_name"),
