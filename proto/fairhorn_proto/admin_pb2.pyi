@@ -1104,7 +1104,7 @@ class WatchResponse(_message.Message):
     """With this response the watcher has caught up. The first one that has it completes the initial state."""
     @_builtins.property
     def waiting(self) -> _containers.RepeatedCompositeFieldContainer[Global___WaitingAsks]:
-        """Asks that began to wait, or whose reason, message or estimate changed."""
+        """Asks that began to wait, or whose reason, message, estimate or nominated node changed."""
 
     @_builtins.property
     def no_longer_waiting(self) -> _containers.RepeatedCompositeFieldContainer[Global___WaitingAsks]:
@@ -1144,6 +1144,7 @@ class WaitingAsks(_message.Message):
     MESSAGE_FIELD_NUMBER: _builtins.int
     ESTIMATED_START_FIELD_NUMBER: _builtins.int
     GANG_FIELD_NUMBER: _builtins.int
+    NOMINATED_NODE_IDS_FIELD_NUMBER: _builtins.int
     partition: _builtins.str
     application_id: _builtins.str
     reason: Global___Reason.ValueType
@@ -1155,6 +1156,12 @@ class WaitingAsks(_message.Message):
     """The asks are a gang's members and start together."""
     @_builtins.property
     def allocation_keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def nominated_node_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Where room is being freed for each of `allocation_keys`, or "" for an ask that has no such node.
+        The list is empty if none has.
+        """
+
     def __init__(
         self,
         *,
@@ -1165,10 +1172,11 @@ class WaitingAsks(_message.Message):
         message: _builtins.str = ...,
         estimated_start: _builtins.float | None = ...,
         gang: _builtins.bool = ...,
+        nominated_node_ids: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_estimated_start", b"_estimated_start", "estimated_start", b"estimated_start"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_estimated_start", b"_estimated_start", "allocation_keys", b"allocation_keys", "application_id", b"application_id", "estimated_start", b"estimated_start", "gang", b"gang", "message", b"message", "partition", b"partition", "reason", b"reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_estimated_start", b"_estimated_start", "allocation_keys", b"allocation_keys", "application_id", b"application_id", "estimated_start", b"estimated_start", "gang", b"gang", "message", b"message", "nominated_node_ids", b"nominated_node_ids", "partition", b"partition", "reason", b"reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__estimated_start: _TypeAlias = _typing.Literal["estimated_start"]  # noqa: Y015
     _WhichOneofArgType__estimated_start: _TypeAlias = _typing.Literal["_estimated_start", b"_estimated_start"]  # noqa: Y015

@@ -19,7 +19,7 @@ from ..driver.manager import ResourceManager
 from ..driver.turns import give_way
 from ..errors import Refusal
 from ..limits import MIB, NAME_CHARACTERS, RESPONSE_BYTES
-from ..translate.state import queue_message, waiting_message
+from ..translate.state import nominations, queue_message, waiting_message
 
 T = TypeVar("T")
 Waiting = dict[tuple[str, str], list[WaitingAsks]]  # by partition and application
@@ -197,16 +197,20 @@ def _application_changes(
     app: tuple[str, str], before: list[WaitingAsks], after: list[WaitingAsks]
 ) -> Iterator[bytes]:
     told: dict[str, object] = {}
+    told_nodes: dict[str, str] = {}
     for asks in before:
+        told_nodes |= nominations(asks)
         for keys in _few_at_a_time(asks.allocation_keys):
             told.update(dict.fromkeys(keys, _status(asks)))
             yield b""
     for asks in after:
-        status = _status(asks)
+        status, nodes = _status(asks), nominations(asks)
         for keys in _few_at_a_time(asks.allocation_keys):
-            changed = [key for key in keys if told.pop(key, None) != status]
+            changed = [
+                key for key in keys if told.pop(key, None) != status or told_nodes.get(key) != nodes.get(key)
+            ]
             yield admin.WatchResponse(
-                waiting=[waiting_message(asks, changed)] if changed else []
+                waiting=[waiting_message(asks, changed, nodes)] if changed else []
             ).SerializeToString()
     for keys in _few_at_a_time(tuple(told)):
         gone = admin.WaitingAsks(partition=app[0], application_id=app[1], allocation_keys=keys)

@@ -1,6 +1,6 @@
 """The core's state and answers as fairhorn.v1.Admin messages."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 from fairhorn_proto import admin_pb2 as admin
 from fairhorn_scheduler.insight import answers
@@ -105,7 +105,14 @@ def dry_run_message(result: answers.DryRun) -> admin.DryRunResponse:
     )
 
 
-def waiting_message(asks: answers.WaitingAsks, keys: Iterable[str]) -> admin.WaitingAsks:
+def nominations(asks: answers.WaitingAsks) -> dict[str, str]:
+    """By key, the node on which room is being freed for an ask."""
+    return dict(zip(asks.allocation_keys, getattr(asks, "nominated_node_ids", ()), strict=False))
+
+
+def waiting_message(
+    asks: answers.WaitingAsks, keys: Sequence[str], nominated: Mapping[str, str]
+) -> admin.WaitingAsks:
     return admin.WaitingAsks(
         partition=asks.partition,
         application_id=asks.application_id,
@@ -114,6 +121,7 @@ def waiting_message(asks: answers.WaitingAsks, keys: Iterable[str]) -> admin.Wai
         message=shorten(asks.message),
         estimated_start=asks.estimated_start,
         gang=asks.gang,
+        nominated_node_ids=[nominated.get(key, "") for key in keys] if nominated else (),
     )
 
 
