@@ -37,16 +37,35 @@ async def test_cluster_scoped_objects_and_long_names_get_events_too(api, admin, 
     await eventually(lambda: admin.events(name))
 
 
-async def test_a_flood_is_paced_and_sheds_old_normal_events_first(api, proxy, background):
+async def test_a_flood_is_paced_and_sheds_its_own_oldest(api, proxy, background):
     recorder = EventRecorder(api, "fairhorn", per_second=10, burst=1, backlog=4)
-    recorder.record(resources.PODS, POD, "Failed", "warning", warning=True)
+    recorder.record(resources.PODS, POD, "Scheduled", "bound")
     for n in range(100):
-        recorder.record(resources.PODS, POD, "Scheduled", str(n))
+        recorder.record(resources.PODS, POD, "FailedScheduling", str(n), warning=True)
     started = asyncio.get_running_loop().time()
     background(recorder.run())
-    await eventually(lambda: notes(proxy) == ["warning", "97", "98", "99"])
+    await eventually(lambda: notes(proxy) == ["bound", "97", "98", "99"])
     assert recorder.dropped == 97
     assert proxy.requests[-1].at - started >= 0.3
+
+
+async def test_bound_pods_do_not_wait_behind_a_backlog_of_waiting_ones(api, proxy, background):
+    recorder = EventRecorder(api, "fairhorn")
+    for n in range(5000):
+        recorder.record(resources.PODS, POD, "FailedScheduling", f"waits {n}", warning=True)
+    for n in range(5000):
+        recorder.record(resources.PODS, POD, "Scheduled", f"bound {n}")
+    background(recorder.run())
+    await eventually(lambda: notes(proxy)[:4] == ["waits 0", "bound 0", "waits 1", "bound 1"])
+    assert recorder.dropped == 0
+
+
+async def test_a_retracted_event_is_not_sent(api, proxy, background):
+    recorder = EventRecorder(api, "fairhorn")
+    recorder.retract(recorder.record(resources.PODS, POD, "FailedScheduling", "stale", warning=True))
+    recorder.record(resources.PODS, POD, "Scheduled", "bound")
+    background(recorder.run())
+    await eventually(lambda: notes(proxy) == ["bound"])
 
 
 async def test_a_refused_event_is_dropped(api, proxy, background):

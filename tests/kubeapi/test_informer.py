@@ -126,6 +126,28 @@ async def test_a_silent_watch_is_given_up(admin, proxy, follow):
     await eventually(lambda: informer.story == [("add", "late")])
 
 
+async def test_by_default_a_silent_watch_is_given_up_within_45_seconds(api, follow, monkeypatch):
+    deadlines, stream = [], api.stream
+
+    def noting(path, query, *, deadline):
+        deadlines.append(deadline)
+        return stream(path, query, deadline=deadline)
+
+    monkeypatch.setattr(api, "stream", noting)
+    monkeypatch.setattr("random.randint", max)
+    await follow()
+    await eventually(lambda: deadlines)
+    assert deadlines[0] + 15 < 45  # it may have begun on a dead connection, which the pool keeps for 15 s
+
+
+async def test_a_quiet_watch_that_ends_on_time_is_resumed_without_a_list(admin, proxy, follow):
+    informer = await follow(watch_seconds=1)
+    await eventually(lambda: proxy.count("WATCH") == 2)
+    await admin.create(item("late"))
+    await eventually(lambda: informer.story == [("add", "late")])
+    assert proxy.count("GET") == 1
+
+
 async def test_a_line_of_several_megabytes_arrives_whole(admin, follow):
     informer = await follow()
     value = "<" * 900_000  # JSON spells each as six characters

@@ -1,12 +1,14 @@
 import asyncio
+import time
 
 import pytest
 
-from fairhorn_shims.kubeapi import LeaderElector, connect
+from fairhorn_shims.kubeapi import ApiError, LeaderElector, Refused, connect
 from tests.cluster import builders
 from tests.cluster.waiting import eventually
 
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/default/leases/lock"
+MAPS = "/api/v1/namespaces/default/configmaps"
 
 
 def written_by(name):
@@ -20,7 +22,7 @@ def story():
 
 @pytest.fixture
 def stand(api, story, background):
-    def start(name, seconds=15, client=api):
+    def start(name, seconds=15, client=api, **options):
         async def work():
             story.append(f"{name} starts")
             try:
@@ -28,7 +30,7 @@ def stand(api, story, background):
             finally:
                 story.append(f"{name} stops")
 
-        elector = LeaderElector(client, "default", "lock", identity=name, lease_seconds=seconds)
+        elector = LeaderElector(client, "default", "lock", identity=name, lease_seconds=seconds, **options)
         elector.task = background(elector.lead(work))
         return elector
 
@@ -116,3 +118,63 @@ async def test_work_that_fails_gives_the_lease_up(api, admin):
     with pytest.raises(LookupError):
         await LeaderElector(api, "default", "lock").lead(work)
     assert (await admin.get(LEASE))["spec"]["holderIdentity"] == ""
+
+
+def keep_the_loop_busy(until):
+    deadline = time.monotonic() + 60
+    while not until():
+        assert time.monotonic() < deadline
+
+
+@pytest.fixture
+async def direct(cluster):
+    """A client that does without the proxy, which a busy loop would stop too."""
+    async with connect(cluster.kubeconfig) as client:
+        yield client
+
+
+async def test_a_busy_loop_keeps_the_lease(direct, stand, story):
+    elector = stand("a", seconds=4, client=direct)
+    await eventually(lambda: story)
+    expiry = time.monotonic() + 4
+    keep_the_loop_busy(until=lambda: time.monotonic() > expiry)
+    await direct.create(MAPS, builders.config_map("written", {}))
+    assert (story, elector.leading) == (["a starts"], True)
+
+
+async def test_a_loop_that_is_stuck_lets_the_lease_go_and_then_writes_nothing(direct, stand, story, admin):
+    stand("a", seconds=3, client=direct, stuck_seconds=0.5)
+    await eventually(lambda: story)
+    keep_the_loop_busy(until=lambda: not direct.may_write())
+    with pytest.raises(Refused, match="Lease"):
+        await direct.request("POST", MAPS, builders.config_map("late", {}), attempts=1)
+    await eventually(lambda: story == ["a starts", "a stops", "a starts"])
+    assert not await admin.list(MAPS)
+
+
+async def test_a_machine_that_was_suspended_writes_nothing(api, stand, story, monkeypatch):
+    stand("a")
+    await eventually(lambda: story)
+    woken = time.time() + 60
+    monkeypatch.setattr(time, "time", lambda: woken)
+    with pytest.raises(Refused, match="Lease"):
+        await api.request("POST", MAPS, builders.config_map("late", {}), attempts=1)
+
+
+@pytest.mark.parametrize("method", ["POST", "PUT", "PATCH", "DELETE"])
+async def test_a_write_is_stopped_even_after_it_has_begun_to_connect(api, proxy, method):
+    answers = iter([True])
+    api.may_write = lambda: next(answers, False)
+    with pytest.raises(ApiError, match="Lease"):
+        await api.request(method, MAPS, {}, attempts=1)
+    await api.request("GET", MAPS)
+    assert not proxy.writes()
+
+
+async def test_a_standby_writes_nothing(api, stand, admin):
+    spec = {"holderIdentity": "other", "leaseDurationSeconds": 3600}
+    await admin.create(builders.manifest("coordination.k8s.io/v1", "Lease", "lock", spec=spec))
+    elector = stand("a")
+    await eventually(lambda: elector.leader == "other")
+    with pytest.raises(Refused, match="Lease"):
+        await api.request("POST", MAPS, builders.config_map("early", {}), attempts=1)

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,6 +12,7 @@ from urllib.parse import quote, urlencode
 import aiohttp
 import msgspec
 import structlog
+from aiohttp.abc import AbstractStreamWriter
 from yarl import URL
 
 from .backoff import Backoff
@@ -28,6 +29,21 @@ STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
 _LONGEST_RETRY_AFTER = 300.0
 _CONNECT_SECONDS = 10.0
+_REREAD_SECONDS = 60.0
+_FENCED = "not sent, because this process may no longer hold its Lease"
+
+
+class _FencedBody(aiohttp.BytesPayload):
+    """Asks the fence as the bytes leave: a process can be paused while it waits for a connection."""
+
+    def __init__(self, data: bytes, may_write: Callable[[], bool]) -> None:
+        super().__init__(data)
+        self._may_write = may_write
+
+    async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
+        if not self._may_write():
+            raise Refused(0, _FENCED)
+        await super().write_with_length(writer, content_length)
 
 
 class ApiClient:
@@ -48,6 +64,8 @@ class ApiClient:
         self.server = credentials.server
         self.namespace = credentials.namespace
         """The pod's own namespace, or that of the kubeconfig's context."""
+        self.may_write: Callable[[], bool] | None = None
+        """The fence: while it says no, only reads and urgent requests are sent."""
 
     @property
     def saturated(self) -> bool:
@@ -70,14 +88,19 @@ class ApiClient:
 
         Throttled and undelivered requests are tried up to `attempts` times, and so are reads that
         break or meet a 5xx. A write is never repeated after an unknown outcome, so `Refused` always
-        means that nothing changed. `urgent` skips the concurrency limit; it is for Lease renewal.
+        means that nothing changed. `urgent`, which is for the Lease, skips the concurrency limit
+        and the fence.
         """
         data = body if body is None or isinstance(body, bytes) else msgspec.json.encode(body)
+        may_write = None if urgent or method == "GET" else self.may_write
+        payload = _FencedBody(data, may_write) if data and may_write else data
         backoff = Backoff()
         while True:
             try:
                 async with contextlib.nullcontext() if urgent else self._slots:
-                    response = await self._open(method, path, query, data, content_type, _within(timeout))
+                    if may_write and not may_write():
+                        raise Refused(0, _FENCED)
+                    response = await self._open(method, path, query, payload, content_type, _within(timeout))
                     return await _read(response)
             except ApiError as error:
                 attempts -= 1
@@ -124,12 +147,17 @@ class ApiClient:
         finally:
             response.close()
 
+    def for_another_loop(self) -> contextlib.AbstractAsyncContextManager["ApiClient"]:
+        """A client of the same cluster that shares no connection with this one. Enter it on that loop."""
+        component = self._http.headers["User-Agent"]
+        return _opened(self._kubeconfig, self._credentials, component, 1, _REREAD_SECONDS)
+
     async def _open(
         self,
         method: str,
         path: str,
         query: Mapping[str, str] | None,
-        data: bytes | None,
+        data: bytes | _FencedBody | None,
         content_type: str,
         timeout: aiohttp.ClientTimeout,
     ) -> aiohttp.ClientResponse:
@@ -188,10 +216,22 @@ async def connect(
     *,
     component: str = "fairhorn",
     concurrency: int = 32,
-    reread_seconds: float = 60.0,
+    reread_seconds: float = _REREAD_SECONDS,
 ) -> AsyncIterator[ApiClient]:
     """Load credentials (or raise `CredentialsError`) and open a client. Nothing is sent yet."""
     credentials = await load_credentials(kubeconfig)
+    async with _opened(kubeconfig, credentials, component, concurrency, reread_seconds) as client:
+        yield client
+
+
+@contextlib.asynccontextmanager
+async def _opened(
+    kubeconfig: Path | str | None,
+    credentials: Credentials,
+    component: str,
+    concurrency: int,
+    reread_seconds: float,
+) -> AsyncIterator[ApiClient]:
     async with aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0),
         cookie_jar=aiohttp.DummyCookieJar(),

@@ -20,9 +20,10 @@ log = structlog.get_logger()
 _NOTE_BYTES = 1024
 _REPEAT_SECONDS = 30.0
 _COMPLAINT_SECONDS = 60.0
+_REMEMBERED_SERIES = 4096
 
 
-class _Event(NamedTuple):
+class Event(NamedTuple):
     resource: Resource
     namespace: str
     name: str
@@ -33,6 +34,12 @@ class _Event(NamedTuple):
     warning: bool
 
 
+@dataclass(slots=True)
+class _Unsent:
+    first_at: str
+    count: int = 0
+
+
 @dataclass
 class _Series:
     name: str
@@ -41,16 +48,19 @@ class _Series:
 
 
 class EventRecorder:
-    """Warnings go first and are dropped last. Repeats are counted in the first Event's `series`."""
+    """Each reason has a line of its own, and the lines take turns, so a flood of one holds up no other.
+
+    Past `backlog` the longest line loses its oldest. Repeats are counted in the first Event's `series`.
+    """
 
     def __init__(
         self,
         api: ApiClient,
         controller: str,
         *,
-        per_second: float = 25.0,
-        burst: int = 50,
-        backlog: int = 4096,
+        per_second: float = 100.0,
+        burst: int = 100,
+        backlog: int = 50_000,
     ) -> None:
         self.dropped = 0
         self._api = api
@@ -59,9 +69,8 @@ class EventRecorder:
         self._interval = 1 / per_second
         self._burst = burst
         self._backlog = backlog
-        self._warnings: OrderedDict[_Event, int] = OrderedDict()
-        self._normal: OrderedDict[_Event, int] = OrderedDict()
-        self._series: OrderedDict[_Event, _Series] = OrderedDict()
+        self._lines: OrderedDict[str, OrderedDict[Event, _Unsent]] = OrderedDict()
+        self._series: OrderedDict[Event, _Series] = OrderedDict()
         self._wake = asyncio.Event()
 
     def record(
@@ -73,17 +82,24 @@ class EventRecorder:
         *,
         warning: bool = False,
         action: str = "Scheduling",
-    ) -> None:
-        """Never waits and never fails."""
-        event = _Event(
+    ) -> Event:
+        """Never waits and never fails. The result is for `retract`."""
+        event = Event(
             resource, metadata.namespace, metadata.name, metadata.uid, reason, note, action, warning
         )
-        waiting = self._warnings if warning else self._normal
-        waiting[event] = waiting.get(event, 0) + 1
-        if len(self._warnings) + len(self._normal) > self._backlog:
-            (self._normal or self._warnings).popitem(last=False)
+        line = self._lines.setdefault(reason, OrderedDict())
+        line.setdefault(event, _Unsent(timestamp(micro=True))).count += 1
+        if sum(map(len, self._lines.values())) > self._backlog:
+            longest = max(self._lines.values(), key=len)
+            self.retract(next(iter(longest)))
             self.dropped += 1
         self._wake.set()
+        return event
+
+    def retract(self, event: Event) -> None:
+        """Do not send it, if it has not been sent: it is no longer true."""
+        if (line := self._lines.get(event.reason)) and line.pop(event, None) and not line:
+            del self._lines[event.reason]
 
     async def run(self) -> None:
         """Until cancelled."""
@@ -91,13 +107,13 @@ class EventRecorder:
         while True:
             await self._wake.wait()
             self._wake.clear()
-            while self._warnings or self._normal:
+            while self._lines:
                 now = time.monotonic()
                 if now < next_turn or self._api.saturated:
                     await asyncio.sleep(max(next_turn - now, self._interval))
                     continue
                 try:
-                    if not await self._send(*(self._warnings or self._normal).popitem(last=False)):
+                    if not await self._send(*self._take()):
                         continue
                 except ApiError as error:
                     self.dropped += 1
@@ -106,9 +122,16 @@ class EventRecorder:
                         next_complaint = now + _COMPLAINT_SECONDS
                 next_turn = max(next_turn, now - (self._burst - 1) * self._interval) + self._interval
 
-    async def _send(self, event: _Event, count: int) -> bool:
+    def _take(self) -> tuple[Event, _Unsent]:
+        reason, line = self._lines.popitem(last=False)
+        taken = line.popitem(last=False)
+        if line:
+            self._lines[reason] = line
+        return taken
+
+    async def _send(self, event: Event, unsent: _Unsent) -> bool:
         """False if there was no need for a request."""
-        namespace, now = event.namespace or "default", time.monotonic()
+        namespace, now, count = event.namespace or "default", time.monotonic(), unsent.count
         if series := self._series.get(event):
             series.count += count
             if series.count - count > 1 and now - series.sent_at < _REPEAT_SECONDS:
@@ -121,16 +144,18 @@ class EventRecorder:
                 if error.status != 404:  # Events expire
                     raise
         name = f"{event.name[:200].rstrip('.-')}.{secrets.token_hex(8)}"
-        await self._api.create(EVENTS.path(namespace), self._body(event, name) | _repeats(count))
+        await self._api.create(
+            EVENTS.path(namespace), self._body(event, name, unsent.first_at) | _repeats(count)
+        )
         self._series[event] = _Series(name, count, now)
-        if len(self._series) > self._backlog:
+        if len(self._series) > _REMEMBERED_SERIES:
             self._series.popitem(last=False)
         return True
 
-    def _body(self, event: _Event, name: str) -> dict[str, Any]:
+    def _body(self, event: Event, name: str, first_at: str) -> dict[str, Any]:
         return {
             "metadata": {"name": name},
-            "eventTime": timestamp(micro=True),
+            "eventTime": first_at,
             "type": "Warning" if event.warning else "Normal",
             "reason": event.reason,
             "action": event.action,

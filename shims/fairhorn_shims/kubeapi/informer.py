@@ -19,6 +19,7 @@ log = structlog.get_logger()
 
 _UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _OBJECTS_BETWEEN_YIELDS = 500
+_LATE_SECONDS = 5
 
 
 class _ListMeta(Struct):
@@ -69,7 +70,7 @@ class Informer(Generic[T]):
         optional: bool = False,
         on_undecodable: Callable[[ObjectMeta, str], None] | None = None,
         page_size: int = 500,
-        watch_seconds: int = 300,
+        watch_seconds: int = 12,
     ) -> None:
         self.resource = resource
         self.objects: dict[str, T] = {}
@@ -155,7 +156,7 @@ class Informer(Generic[T]):
         for count, item in enumerate(found, 1):
             self._store(item)
             if count % _OBJECTS_BETWEEN_YIELDS == 0:
-                await asyncio.sleep(0)  # let the Lease be renewed
+                await asyncio.sleep(0)  # let probes be answered
 
     async def _watch(self) -> None:
         seconds = random.randint(self._watch_seconds, 2 * self._watch_seconds)
@@ -166,8 +167,10 @@ class Informer(Generic[T]):
             "allowWatchBookmarks": "true",
             "timeoutSeconds": str(seconds),
         }
-        # A dead connection is silent, so do not rely on the server to end the watch.
-        async with self._api.stream(self._path, query, deadline=seconds * 1.1 + 1) as batches:
+        # A dead connection is silent, and so is a quiet resource. Only a watch's end tells them apart,
+        # so watches are short: one of at most 24 s is given up after 29. The next resumes where it was.
+        deadline = seconds + min(seconds, _LATE_SECONDS)
+        async with self._api.stream(self._path, query, deadline=deadline) as batches:
             async for lines in batches:
                 for line in filter(None, lines):
                     try:
