@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Annotated, Literal
 
@@ -16,7 +16,7 @@ _ENCODER = msgspec.json.Encoder(order="deterministic")
 _INTEGER = re.compile(r"[+-]?[0-9]{1,63}")
 
 
-class _Strict(
+class Strict(
     msgspec.Struct,
     frozen=True,
     cache_hash=True,
@@ -30,7 +30,7 @@ class _Strict(
 Operator = Literal["in", "notIn", "exists", "absent", "gt", "lt"]
 
 
-class Test(_Strict, frozen=True):
+class Test(Strict, frozen=True):
     key: str
     op: Operator
     values: frozenset[str] = frozenset()
@@ -61,13 +61,13 @@ def matches(match: Match, facts: Mapping[str, str]) -> bool:
     return any(all(test.holds(facts) for test in alternative) for alternative in match)
 
 
-class Taint(_Strict, frozen=True):
+class Taint(Strict, frozen=True):
     key: str
     value: str = ""
     effect: str = ""
 
 
-class Toleration(_Strict, frozen=True):
+class Toleration(Strict, frozen=True):
     key: str | None = None
     value: str | None = None
     effect: str | None = None
@@ -80,7 +80,7 @@ class Toleration(_Strict, frozen=True):
         )
 
 
-class NodeFilter(_Strict, frozen=True):
+class NodeFilter(Strict, frozen=True):
     """The constraints whose verdict depends on nothing but a node's attributes and taints."""
 
     nodes: tuple[Match, ...] = ()
@@ -96,22 +96,22 @@ class NodeFilter(_Strict, frozen=True):
         return {test.key for match in self.nodes for alternative in match for test in alternative}
 
 
-class Exclusive(_Strict, frozen=True):
+class Exclusive(Strict, frozen=True):
     key: str
     scope: str = ""
 
 
-class Affinity(_Strict, frozen=True):
+class Affinity(Strict, frozen=True):
     select: Match
     over: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
 
 
-class AntiAffinity(_Strict, frozen=True):
+class AntiAffinity(Strict, frozen=True):
     select: Match
     over: str
 
 
-class Spread(_Strict, frozen=True):
+class Spread(Strict, frozen=True):
     select: Match
     over: str
     max_skew: Annotated[int, msgspec.Meta(ge=1)] = 1
@@ -120,7 +120,7 @@ class Spread(_Strict, frozen=True):
     honor_taints: bool = False
 
 
-class Constraints(_Strict, frozen=True):
+class Constraints(Strict, frozen=True):
     version: Literal[1]
     nodes: tuple[Match, ...] = ()
     tolerate: tuple[Toleration, ...] = ()
@@ -161,11 +161,14 @@ def parse_constraints(text: str) -> Constraints:
     nodes = tuple(map(merged, constraints.nodes))
     spread = tuple(replace(rule, nodes=tuple(map(merged, rule.nodes))) for rule in constraints.spread)
     every = (*nodes, *(rule.select for rule in rules), *(match for rule in spread for match in rule.nodes))
-    # An alternative with no test still has to be looked at.
-    tests = sum(len(alternative) or 1 for match in every for alternative in match)
-    if tests > MAX_TESTS:
+    if (tests := count_tests(every)) > MAX_TESTS:
         raise ValueError(f"its matches have {tests} tests, and the limit is {MAX_TESTS}")
     return replace(constraints, nodes=nodes, spread=spread)
+
+
+def count_tests(every: Iterable[Match]) -> int:
+    """An alternative with no test counts as one, since it still has to be looked at."""
+    return sum(len(alternative) or 1 for match in every for alternative in match)
 
 
 def merged(match: Match) -> Match:

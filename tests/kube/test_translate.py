@@ -57,6 +57,25 @@ def test_pod_level_requests_replace_only_their_own_names():
 
 
 @pytest.mark.parametrize(
+    ("wanted", "reason", "actual", "allocated", "counted"),
+    [
+        ("1", "", "4", "1", 4000),
+        ("1", "", "1", "3", 3000),
+        ("9", "Deferred", "2", "2", 9000),
+        ("9", "Infeasible", "2", "2", 2000),
+    ],
+)
+def test_a_resize_of_the_whole_pod_counts_likewise(wanted, reason, actual, allocated, counted):
+    status = {
+        "conditions": [{"type": "PodResizePending", "status": "True", "reason": reason}] if reason else [],
+        "resources": {"requests": {"cpu": actual}},
+        "allocatedResources": {"cpu": allocated},
+    }
+    resized = pod(status=status, containers=[asking(memory="1Ki")], resources={"requests": {"cpu": wanted}})
+    assert effective_request(resized) == {"vcore": counted, "memory": 1024, "pods": 1}
+
+
+@pytest.mark.parametrize(
     ("wanted", "reason", "counted"),
     [("4", "Deferred", 4000), ("4", "Infeasible", 2000), ("1", "Deferred", 2000)],
 )

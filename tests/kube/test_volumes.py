@@ -1,24 +1,10 @@
 """Claims that hold a pod back or must be provisioned. test_agreement covers bound volumes."""
 
-from tests.cluster.builders import manifest, node, pod
+from tests.cluster.builders import node, pod
 from tests.cluster.waiting import eventually
-from tests.kube.storage import BOUND, ZONE, claim, volume
+from tests.kube.storage import BOUND, NO_PROVISIONER, ZONE, claim, late_class, storage, using, volume
 
 SELECTED = "volume.kubernetes.io/selected-node"
-
-
-def storage(kind, name, **fields):
-    return manifest("storage.k8s.io/v1", kind, name, **fields)
-
-
-def late_class(name, provisioner="disk.example.com", **fields):
-    return storage(
-        "StorageClass", name, provisioner=provisioner, volumeBindingMode="WaitForFirstConsumer", **fields
-    )
-
-
-def using(name, claim_name, **spec):
-    return pod(name, volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": claim_name}}], **spec)
 
 
 def zoned(*zones):
@@ -38,14 +24,14 @@ async def provision(admin, name, zone):
 
 
 async def test_a_pod_waits_for_its_claims_and_then_goes_to_their_volumes(kube, admin):
-    await kube.create(*zoned("east", "west"), late_class("local", "kubernetes.io/no-provisioner"))
+    await kube.create(*zoned("east", "west"), late_class("local", NO_PROVISIONER))
     await kube.started()
     waiting = await kube.create(using("waiting", "data"))
     static = await kube.create(claim("static", "local"), using("static", "static"))
     template = {"volumeClaimTemplate": {"spec": claim("")["spec"]}}
     scratch = await kube.create(pod("scratch", volumes=[{"name": "tmp", "ephemeral": template}]))
     await kube.waits(waiting, "SchedulingSkipped", "'data' does not exist")
-    await kube.waits(static, "SchedulingSkipped", "spec.volumes")
+    await kube.waits(static, "SchedulingSkipped", "matches no available persistentvolume")
 
     await kube.create(claim("data"), volume("tmp"), claim("scratch-tmp", annotations=BOUND, volumeName="tmp"))
     await kube.waits(waiting, "SchedulingSkipped", "'data' is not bound yet")
@@ -84,7 +70,7 @@ async def test_provisioning_heeds_capacity_and_where_the_volume_turns_up(kube, a
         return storage("CSIStorageCapacity", zone, **fields)
 
     driver = storage("CSIDriver", "disk.example.com", spec={"storageCapacity": True})
-    await admin.request("POST", "/apis/storage.k8s.io/v1/csidrivers", driver)
+    await admin.create(driver)
     await kube.create(*zoned("east", "north", "west"), late_class("late"), capacity("east", "9Gi"))
     await kube.create(claim("big", "late", size="10Gi"), user := using("user", "big"))
     await kube.started()

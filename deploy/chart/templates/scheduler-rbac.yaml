@@ -9,7 +9,7 @@
   resources: [priorityclasses]
   verbs: [list, watch]
 - apiGroups: [storage.k8s.io]
-  resources: [csidrivers, csistoragecapacities, storageclasses]
+  resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
   verbs: [list, watch]
 {{- range .podGroups }}
 - apiGroups: [{{ include "fairhorn.podGroupApi" . }}]
@@ -30,7 +30,7 @@
   resources: [pods/binding]
   verbs: [create]
 - apiGroups: [""]
-  resources: [pods/status, persistentvolumeclaims]
+  resources: [pods/status, persistentvolumeclaims, persistentvolumes]
   verbs: [patch]
 - apiGroups: [fairhorn.io]
   resources: [queues]

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 from fairhorn_shims.kube import objects
+from fairhorn_shims.kube.storage.attachments import Attachments
+from fairhorn_shims.kube.storage.pool import Pool
 from fairhorn_shims.kube.translate.volumes import Storage
 from fairhorn_shims.kubeapi import ApiClient, Informer, KubeObject, ObjectMeta, Resource, resources
 
@@ -12,6 +14,8 @@ T = TypeVar("T", bound=KubeObject)
 
 _CSI_DRIVERS = Resource("storage.k8s.io", "v1", "csidrivers", "CSIDriver", custom=False)
 _CAPACITIES = Resource("storage.k8s.io", "v1", "csistoragecapacities", "CSIStorageCapacity", custom=False)
+_CSI_NODES = Resource("storage.k8s.io", "v1", "csinodes", "CSINode", custom=False)
+_ATTACHMENTS = Resource("storage.k8s.io", "v1", "volumeattachments", "VolumeAttachment", custom=False)
 
 
 def key_of(metadata: ObjectMeta) -> str:
@@ -25,6 +29,12 @@ class Cache(Generic[T]):
         self.by_name: dict[str, T] = {}
         self.listeners: list[Callable[[T | None, T | None], None]] = []
         self.informer = Informer(api, resource, kind, self._changed, label_selector=label_selector)
+
+    def follow(self, listener: Callable[[T | None, T | None], None]) -> None:
+        """Tell `listener` of each object that is here, and from then on of every change."""
+        for each in self.by_name.values():
+            listener(None, each)
+        self.listeners.append(listener)
 
     def _changed(self, old: T | None, new: T | None) -> None:
         if new is not None:
@@ -43,17 +53,25 @@ class Cluster:
         self.namespaces = Cache(api, resources.NAMESPACES, KubeObject)
         self.priority_classes = Cache(api, resources.PRIORITY_CLASSES, objects.PriorityClass)
         self.claims = Cache(api, resources.PERSISTENT_VOLUME_CLAIMS, objects.Claim)
-        volumes = Cache(api, resources.PERSISTENT_VOLUMES, objects.PersistentVolume)
+        self.volumes = Cache(api, resources.PERSISTENT_VOLUMES, objects.PersistentVolume)
         classes = Cache(api, resources.STORAGE_CLASSES, objects.StorageClass)
-        drivers = Cache(api, _CSI_DRIVERS, objects.CsiDriver)
+        self.csi_drivers = Cache(api, _CSI_DRIVERS, objects.CsiDriver)
+        self.csi_nodes = Cache(api, _CSI_NODES, objects.CsiNode)
+        self.attachments = Cache(api, _ATTACHMENTS, objects.VolumeAttachment)
         capacities = Cache(api, _CAPACITIES, objects.StorageCapacity)
         self.storage = Storage(
-            self.claims.by_name, volumes.by_name, classes.by_name, drivers.by_name, capacities.by_name
+            self.claims.by_name,
+            self.volumes.by_name,
+            classes.by_name,
+            self.csi_drivers.by_name,
+            capacities.by_name,
+            Attachments(self.nodes.by_name),
+            Pool(self.nodes.by_name),
         )
-        self.behind_claims: list[Cache[Any]] = [volumes, classes, drivers, capacities]
+        self.behind_claims: list[Cache[Any]] = [self.volumes, classes, self.csi_drivers, capacities]
         self._caches: list[Cache[Any]] = [
             *(self.pods, self.nodes, self.namespaces, self.priority_classes, self.claims),
-            *self.behind_claims,
+            *(*self.behind_claims, self.csi_nodes, self.attachments),
             *([self.every_node] if node_selector else []),
         ]
 

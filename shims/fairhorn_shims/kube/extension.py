@@ -1,10 +1,11 @@
-"""The points at which gangs and queue status hook into the shim."""
+"""The points at which gangs, volumes and queue status hook into the shim."""
 
 from fairhorn_proto import admin_pb2 as admin
 from fairhorn_shims.client import Allocation, Event
 from fairhorn_shims.kube.objects import Pod
 from fairhorn_shims.kube.records import App, PodRecord, Waiting
 from fairhorn_shims.kube.translate.applications import ApplicationSpec
+from fairhorn_shims.kube.translate.nodes import NodeView
 
 
 class Extension:
@@ -21,6 +22,10 @@ class Extension:
 
         At the start every pod is announced, oldest first, before any is sent.
         """
+
+    def node_for(self, name: str, view: NodeView) -> NodeView:
+        """What to send for an owned node. `Mirror.update_node` has it asked again."""
+        return view
 
     def application_for(self, record: PodRecord, spec: ApplicationSpec) -> ApplicationSpec:
         """The application of an owned pod. May raise Held, unless the pod has a node."""

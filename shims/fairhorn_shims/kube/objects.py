@@ -7,6 +7,10 @@ from fairhorn_shims.kubeapi.quantity import Quantity
 
 Quantities = dict[str, Quantity]
 
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+_LEGACY_CLASS = "volume.beta.kubernetes.io/storage-class"
+
 
 class Part(msgspec.Struct, rename="camel", frozen=True, gc=False):
     """Frozen, so that one instance can be the default of every object that lacks the field."""
@@ -32,10 +36,14 @@ class NodeSelector(Part, frozen=True):
     node_selector_terms: tuple[NodeSelectorTerm, ...] = ()
 
 
+class PreferredNodes(Part, frozen=True):
+    weight: int = 0
+    preference: NodeSelectorTerm = NodeSelectorTerm()
+
+
 class NodeAffinity(Part, frozen=True):
-    required: NodeSelector | None = msgspec.field(
-        default=None, name="requiredDuringSchedulingIgnoredDuringExecution"
-    )
+    required: NodeSelector | None = msgspec.field(default=None, name=_REQUIRED)
+    preferred: tuple[PreferredNodes, ...] = msgspec.field(default=(), name=_PREFERRED)
 
 
 class PodAffinityTerm(Part, frozen=True):
@@ -45,10 +53,14 @@ class PodAffinityTerm(Part, frozen=True):
     namespace_selector: LabelSelector | None = None
 
 
+class PreferredPods(Part, frozen=True):
+    weight: int = 0
+    pod_affinity_term: PodAffinityTerm = PodAffinityTerm()
+
+
 class PodAffinity(Part, frozen=True):
-    required: tuple[PodAffinityTerm, ...] = msgspec.field(
-        default=(), name="requiredDuringSchedulingIgnoredDuringExecution"
-    )
+    required: tuple[PodAffinityTerm, ...] = msgspec.field(default=(), name=_REQUIRED)
+    preferred: tuple[PreferredPods, ...] = msgspec.field(default=(), name=_PREFERRED)
 
 
 class Affinity(Part, frozen=True):
@@ -66,6 +78,10 @@ class SpreadConstraint(Part, frozen=True):
     match_label_keys: tuple[str, ...] = ()
     node_affinity_policy: str = "Honor"
     node_taints_policy: str = "Ignore"
+
+    @property
+    def is_soft(self) -> bool:
+        return self.when_unsatisfiable == "ScheduleAnyway"
 
 
 class Toleration(Part, frozen=True):
@@ -85,11 +101,16 @@ class Port(Part, frozen=True):
     protocol: str = "TCP"
 
 
+class RestartRule(Part, frozen=True):
+    action: str = ""
+
+
 class Container(Part, frozen=True):
     name: str = ""
     resources: Requirements | None = None
     ports: tuple[Port, ...] = ()
     restart_policy: str = ""
+    restart_policy_rules: tuple[RestartRule, ...] = ()
 
     @property
     def is_sidecar(self) -> bool:
@@ -105,10 +126,11 @@ class ClaimSource(Part, frozen=True):
 
 
 class Disk(Part, frozen=True):
-    """What identifies a disk in any of the inline volume types that two pods on a node cannot share."""
+    """What identifies a disk in any of Kubernetes' own volume types."""
 
     pd_name: str = ""
     volume_id: str = msgspec.field(default="", name="volumeID")
+    disk_uri: str = msgspec.field(default="", name="diskURI")
     iqn: str = ""
     monitors: tuple[str, ...] = ()
     pool: str = ""
@@ -116,12 +138,20 @@ class Disk(Part, frozen=True):
     read_only: bool = False
 
 
-class Volume(Part, frozen=True):
+class DiskSources(Part, frozen=True):
+    """The volume types that are attached to a node, inline or as a persistent volume."""
+
+    aws_elastic_block_store: Disk | None = None
+    azure_disk: Disk | None = None
+    cinder: Disk | None = None
+    gce_persistent_disk: Disk | None = None
+    portworx_volume: Disk | None = None
+
+
+class Volume(DiskSources, frozen=True):
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: Part | None = None
-    gce_persistent_disk: Disk | None = None
-    aws_elastic_block_store: Disk | None = None
     iscsi: Disk | None = None
     rbd: Disk | None = None
 
@@ -144,6 +174,8 @@ class PodSpec(Part, frozen=True):
     tolerations: tuple[Toleration, ...] = ()
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     volumes: tuple[Volume, ...] = ()
+    host_network: bool = False
+    host_users: bool | None = None
     image_pull_secrets: tuple[Named, ...] = ()
     scheduling_gates: tuple[Named, ...] = ()
     resource_claims: tuple[Named, ...] = ()
@@ -171,6 +203,8 @@ class PodStatus(Part, frozen=True):
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resources: Requirements | None = None
+    allocated_resources: Quantities = {}
 
 
 class Pod(KubeObject):
@@ -213,6 +247,7 @@ class NodeSpec(Part, frozen=True):
 
 class NodeStatus(Part, frozen=True):
     allocatable: Quantities = {}
+    declared_features: tuple[str, ...] = ()
 
 
 class Node(KubeObject):
@@ -228,28 +263,62 @@ class ClaimSpec(Part, frozen=True):
     volume_name: str = ""
     storage_class_name: str = ""
     access_modes: tuple[str, ...] = ()
+    volume_mode: str = "Filesystem"
+    volume_attributes_class_name: str = ""
+    selector: LabelSelector | None = None
     resources: Requirements | None = None
 
 
-class ClaimStatus(Part, frozen=True):
+class StorageStatus(Part, frozen=True):
     phase: str = ""
 
 
 class Claim(KubeObject):
     spec: ClaimSpec = ClaimSpec()
-    status: ClaimStatus = ClaimStatus()
+    status: StorageStatus = StorageStatus()
+
+    @property
+    def class_name(self) -> str:
+        return self.metadata.annotations.get(_LEGACY_CLASS, self.spec.storage_class_name)
+
+    @property
+    def size(self) -> Quantity:
+        return self.spec.resources.requests.get("storage", 0) if self.spec.resources else 0
 
 
 class VolumeNodeAffinity(Part, frozen=True):
     required: NodeSelector | None = None
 
 
-class PersistentVolumeSpec(Part, frozen=True):
+class ClaimReference(Part, frozen=True):
+    namespace: str = ""
+    name: str = ""
+    uid: str = ""
+
+
+class CsiSource(Part, frozen=True):
+    driver: str = ""
+    volume_handle: str = ""
+
+
+class PersistentVolumeSpec(DiskSources, frozen=True):
+    csi: CsiSource | None = None
+    capacity: Quantities = {}
+    storage_class_name: str = ""
+    access_modes: tuple[str, ...] = ()
+    volume_mode: str = "Filesystem"
+    volume_attributes_class_name: str = ""
+    claim_ref: ClaimReference | None = None
     node_affinity: VolumeNodeAffinity = VolumeNodeAffinity()
 
 
 class PersistentVolume(KubeObject):
     spec: PersistentVolumeSpec = PersistentVolumeSpec()
+    status: StorageStatus = StorageStatus()
+
+    @property
+    def class_name(self) -> str:
+        return self.metadata.annotations.get(_LEGACY_CLASS, self.spec.storage_class_name)
 
 
 class TopologyTerm(Part, frozen=True):
@@ -264,10 +333,46 @@ class StorageClass(KubeObject):
 
 class CsiDriverSpec(Part, frozen=True):
     storage_capacity: bool = False
+    prevent_pod_scheduling_if_missing: bool = False
 
 
 class CsiDriver(KubeObject):
     spec: CsiDriverSpec = CsiDriverSpec()
+
+
+class AttachLimit(Part, frozen=True):
+    count: int | None = None
+
+
+class InstalledDriver(Part, frozen=True):
+    name: str = ""
+    allocatable: AttachLimit = AttachLimit()
+
+
+class CsiNodeSpec(Part, frozen=True):
+    drivers: tuple[InstalledDriver, ...] | None = None
+
+
+class CsiNode(KubeObject):
+    spec: CsiNodeSpec = CsiNodeSpec()
+
+    @property
+    def limits(self) -> dict[str, int]:
+        drivers = self.spec.drivers or ()
+        return {each.name: count for each in drivers if (count := each.allocatable.count) is not None}
+
+
+class AttachmentSource(Part, frozen=True):
+    persistent_volume_name: str = ""
+
+
+class AttachmentSpec(Part, frozen=True):
+    node_name: str = ""
+    source: AttachmentSource = AttachmentSource()
+
+
+class VolumeAttachment(KubeObject):
+    spec: AttachmentSpec = AttachmentSpec()
 
 
 class StorageCapacity(KubeObject):

@@ -19,12 +19,14 @@ from fairhorn_shims.kube.outbound.observer import Observer
 from fairhorn_shims.kube.outbound.stopper import Stopper
 from fairhorn_shims.kube.outbound.waiting import WaitingReporter
 from fairhorn_shims.kube.queue_status import QueueStatus
+from fairhorn_shims.kube.storage.tracker import Volumes
 
 log = structlog.get_logger()
 
 
 def _extensions(context: Context, mirror: Mirror) -> list[Extension]:
     extensions = [Recount(context, mirror), QuotaUpdates(context, mirror), Gangs(context, mirror)]
+    extensions.append(Volumes(context, mirror))  # after gangs, whose task groups it looks at
     return extensions if context.options.observe else [*extensions, QueueStatus(context)]
 
 

@@ -18,6 +18,7 @@ from fairhorn_shims.kube.translate.applications import (
 )
 from fairhorn_shims.kube.translate.hold import SILENT, Held
 from fairhorn_shims.kube.translate.nodes import NodeView
+from fairhorn_shims.kube.translate.preferences import preference_tags
 from fairhorn_shims.kube.translate.resources import Resources, capped, effective_request, require_sane
 from fairhorn_shims.kube.translate.tags import foreign_tags, may_be_preempted, owned_tags
 
@@ -39,7 +40,7 @@ class Asks:
     def placed_needs(self, pod: Pod, node: NodeView) -> tuple[Resources, Constraints]:
         claims = volumes.placed_volumes(pod, self._storage) if pod.spec.volumes else volumes.NO_VOLUMES
         imposed = constraints.placed_constraints(pod, self.namespace(pod).labels, claims)
-        request = capped(effective_request(pod))
+        request = capped(effective_request(pod)) | claims.counts
         if len(request) > _MOST_RESOURCE_TYPES:
             request = {name: amount for name, amount in request.items() if name in node.capacity}
         return request, imposed
@@ -56,7 +57,7 @@ class Asks:
             raise Held("the pod's namespace has not been seen yet", reason=SILENT)
         claims = volumes.pending_volumes(pod, self._storage) if pod.spec.volumes else volumes.NO_VOLUMES
         limits = constraints.pending_constraints(pod, namespace.labels, claims)
-        return require_sane(effective_request(pod)), limits
+        return require_sane(effective_request(pod)) | claims.counts, limits
 
     def named_application(self, pod: Pod) -> ApplicationSpec:
         """As the pod itself has it, before any extension."""
@@ -78,7 +79,7 @@ class Asks:
         if not record.pod.spec.node_name and CREATION_TIME in tags:
             tags[CREATION_TIME] += record.fraction_of_second
         tags[CONSTRAINTS] = constraints.within_limits(limits) if record.node else limits.encode()
-        return tags
+        return tags | preference_tags(record.pod, placed=bool(record.node))
 
     def owned(self, record: PodRecord, resources: Resources, tags: Mapping[str, str]) -> Allocation:
         pod, app = record.pod, record.app

@@ -87,9 +87,9 @@ class Mirror:
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if node := new or old:
-            self._update_node(node.metadata.name)
+            self.update_node(node.metadata.name)
 
-    def _update_node(self, name: str) -> None:
+    def update_node(self, name: str) -> None:
         had, view = self.nodes.get(name), self._view_of(name)
         if view == had:
             return
@@ -110,7 +110,10 @@ class Mirror:
     def _view_of(self, name: str) -> NodeView | None:
         cluster = self._context.cluster
         if node := cluster.nodes.by_name.get(name):
-            return node_view(node)
+            view = node_view(node)
+            for extension in self._context.extensions:
+                view = extension.node_for(name, view)
+            return view
         if self._sees_every_node and (node := cluster.every_node.by_name.get(name)):
             return replace(node_view(node), capacity={}, owned=False)
         return None
@@ -124,7 +127,7 @@ class Mirror:
             self._sees_every_node = True
             cluster.every_node.listeners.append(self._node_changed)
             for name in cluster.every_node.by_name:
-                self._update_node(name)
+                self.update_node(name)
 
     def _namespace_changed(self, old: KubeObject | None, new: KubeObject | None) -> None:
         if new is not None:
@@ -138,7 +141,10 @@ class Mirror:
 
     def _claim_changed(self, old: Claim | None, new: Claim | None) -> None:
         if claim := new or old:
-            self.pods.reconcile_all(self._depending_on(("claim", key_of(claim.metadata))))
+            self.reconcile_users_of(key_of(claim.metadata))
+
+    def reconcile_users_of(self, claim_key: str) -> None:
+        self.pods.reconcile_all(self._depending_on(("claim", claim_key)))
 
     def _storage_changed(self, _old: object, _new: object) -> None:
         def look_again() -> None:

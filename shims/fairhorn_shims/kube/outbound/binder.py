@@ -7,13 +7,15 @@ from dataclasses import dataclass
 
 import structlog
 
+from fairhorn_contract.tags import GANG_MIN
 from fairhorn_shims.kube.context import Context
 from fairhorn_shims.kube.inbound.mirror import Mirror
 from fairhorn_shims.kube.objects import Pod
 from fairhorn_shims.kube.outbound.provisioning import Provisioning
-from fairhorn_shims.kube.records import Placement, PodRecord
+from fairhorn_shims.kube.records import App, Placement, PodRecord
 from fairhorn_shims.kube.translate.hold import ERROR, Held
 from fairhorn_shims.kube.translate.nodes import NodeView
+from fairhorn_shims.kube.translate.volumes import attachable, claim_keys
 from fairhorn_shims.kubeapi import ApiError, Backoff, OutcomeUnknown, Refused, WorkQueue, resources
 
 log = structlog.get_logger()
@@ -54,12 +56,21 @@ class Binder:
         self._mirror = mirror
         self._pods = mirror.pods
         self._queue = WorkQueue[_Binding](self._step, workers=CONCURRENCY)
+        self._short_gangs: dict[App, None] = {}
         self._closing = False
         self._in_flight = 0
         self._drained = asyncio.Event()
 
     def bind(self, record: PodRecord, node: str) -> None:
         binding = _Binding(record, self._pods.place(record, node), self._mirror.nodes[node])
+        if claim_keys(record.pod) or attachable(record.pod, self._context.cluster.storage):
+            binding.provisioning = Provisioning(self._context, node, binding.node.attributes)
+            # At once, so that a gang's members all have their volumes before any of them is written.
+            try:
+                binding.provisioning.reserve(record.pod)
+                self._pods.reconcile(record)
+            except Held as held:
+                self._misplaced(record, held)
         self._queue.add(binding)
 
     async def run(self) -> None:
@@ -80,7 +91,23 @@ class Binder:
         record = binding.record
         return record.placement is binding.placement and not record.stopping and not self._closing
 
+    def _misplaced(self, record: PodRecord, held: Held) -> None:
+        if record.app and GANG_MIN in record.app.spec.tags:
+            self._short_gangs[record.app] = None
+        self._pods.ask_again(record, held)
+
+    def _call_off_short_gangs(self) -> None:
+        """A gang that a misplaced member has left too small starts over, as far as it is not bound."""
+        while self._short_gangs:
+            app, _ = self._short_gangs.popitem()
+            members = list(app.members.values())
+            if sum(bool(member.node) for member in members) < int(app.spec.tags.get(GANG_MIN, 0)):
+                for member in members:
+                    if not member.bound and not (member.placement and member.placement.attempted):
+                        self._pods.ask_again(member)
+
     async def _step(self, binding: _Binding) -> None:
+        self._call_off_short_gangs()
         if not self._is_wanted(binding):
             return
         try:
@@ -101,20 +128,19 @@ class Binder:
         return not node.owned or (node is not binding.node and node.attributes != binding.node.attributes)
 
     async def _prepare(self, binding: _Binding) -> bool:
-        record, name, node = binding.record, binding.placement.node, binding.node
+        record = binding.record
         if self._node_has_changed(binding):
             self._pods.ask_again(record)
             return False
-        if not record.pod.spec.volumes:
+        if binding.provisioning is None:
             return True
-        binding.provisioning = binding.provisioning or Provisioning(self._context, name, node.attributes)
         try:
             if await binding.provisioning.advance(record.pod):
                 return True
             self._queue.add(binding, after=_PROVISIONING_POLL_SECONDS)
         except Held as held:
             if self._is_wanted(binding):
-                self._pods.ask_again(record, held)
+                self._misplaced(record, held)
         return False
 
     async def _attempt(self, binding: _Binding) -> None:

@@ -19,16 +19,19 @@ from fairhorn_contract.constraints import (
     parse_constraints,
 )
 from fairhorn_contract.constraints import Affinity as PeerAffinity
+from fairhorn_shims.kube import objects
 from fairhorn_shims.kube.objects import Affinity, Pod, PodAffinityTerm, PodSpec, SpreadConstraint
+from fairhorn_shims.kube.translate.features import feature_matches
 from fairhorn_shims.kube.translate.hold import Held, unsupported
 from fairhorn_shims.kube.translate.matches import (
+    HOST_LABEL,
     all_of,
     attribute,
     label_checks,
     node_match,
     on_nodes,
 )
-from fairhorn_shims.kube.translate.nodes import WHOLE_CLUSTER
+from fairhorn_shims.kube.translate.nodes import SOFT_EFFECT, WHOLE_CLUSTER
 from fairhorn_shims.kube.translate.volumes import NO_VOLUMES, VolumeNeeds
 
 # What selectors can ask about a pod besides its labels. No label's key can hold an "@".
@@ -52,7 +55,7 @@ def placed_constraints(
     if pod.terminating:
         labels[_TERMINATING] = ""
     apart = [
-        AntiAffinity(_select(term, namespace), attribute(term.topology_key))
+        AntiAffinity(peer_select(term, namespace), attribute(term.topology_key))
         for term in (pod.spec.affinity or _NO_AFFINITY).pod_anti_affinity.required
     ]
     if claims := [f"{_CLAIM}{namespace}/{claim}" for claim in volumes.single_pod_claims]:
@@ -85,7 +88,7 @@ def pending_constraints(
     nodes = _node_matches(spec)
     constraints = msgspec.structs.replace(
         placed_constraints(pod, namespace_labels, volumes),
-        nodes=nodes + tuple(map(merged, volumes.nodes)),
+        nodes=(*nodes, *feature_matches(spec), *map(merged, volumes.nodes)),
         tolerate=_tolerations(spec),
         affinity=_affinity(pod),
         spread=_spread(pod, nodes),
@@ -104,7 +107,7 @@ def reaches_across_nodes(pod: Pod) -> bool:
     """Whether the pod's constraints tie what may run on one node to what runs on another."""
     affinity = pod.spec.affinity or _NO_AFFINITY
     return bool(affinity.pod_affinity.required or _hard_spread(pod.spec)) or any(
-        term.topology_key != "kubernetes.io/hostname" for term in affinity.pod_anti_affinity.required
+        term.topology_key != HOST_LABEL for term in affinity.pod_anti_affinity.required
     )
 
 
@@ -134,17 +137,15 @@ def _node_matches(spec: PodSpec) -> tuple[Match, ...]:
 
 
 def _tolerations(spec: PodSpec) -> tuple[Toleration, ...]:
-    tolerate = []
     for each in spec.tolerations:
         if each.operator not in ("", "Equal", "Exists"):
             raise unsupported("spec.tolerations", f"operator {each.operator!r}")
-        if each.effect != "PreferNoSchedule":
-            tolerate.append(
-                Toleration(
-                    each.key or None, None if each.operator == "Exists" else each.value, each.effect or None
-                )
-            )
-    return tuple(tolerate)
+    return tuple(toleration(each) for each in spec.tolerations if each.effect != SOFT_EFFECT)
+
+
+def toleration(written: objects.Toleration) -> Toleration:
+    value = None if written.operator == "Exists" else written.value
+    return Toleration(written.key or None, value, written.effect or None)
 
 
 def _host_ports(spec: PodSpec) -> Iterator[Exclusive]:
@@ -172,7 +173,7 @@ def _disks(pod: Pod) -> Iterator[Exclusive]:
                 )
 
 
-def _select(term: PodAffinityTerm, own_namespace: str) -> Match:
+def peer_select(term: PodAffinityTerm, own_namespace: str) -> Match:
     if term.label_selector is None:
         return ()
     places: Match = ()
@@ -189,7 +190,7 @@ def _affinity(pod: Pod) -> tuple[PeerAffinity, ...]:
     terms = (pod.spec.affinity or _NO_AFFINITY).pod_affinity.required
     if not terms:
         return ()
-    selects = [_select(term, pod.metadata.namespace) for term in terms]
+    selects = [peer_select(term, pod.metadata.namespace) for term in terms]
     if math.prod(map(len, selects)) > _MOST_ALTERNATIVES:
         raise unsupported(
             "spec.affinity.podAffinity", "over 8 terms with both namespaces and a namespaceSelector"
@@ -198,7 +199,7 @@ def _affinity(pod: Pod) -> tuple[PeerAffinity, ...]:
 
 
 def _hard_spread(spec: PodSpec) -> list[SpreadConstraint]:
-    return [each for each in spec.topology_spread_constraints if each.when_unsatisfiable != "ScheduleAnyway"]
+    return [each for each in spec.topology_spread_constraints if not each.is_soft]
 
 
 def _spread(pod: Pod, own_nodes: tuple[Match, ...]) -> tuple[Spread, ...]:
@@ -208,7 +209,7 @@ def _spread(pod: Pod, own_nodes: tuple[Match, ...]) -> tuple[Spread, ...]:
     has_every_key = (on_nodes(Test(key, "exists") for key in sorted({each.topology_key for each in hard})),)
     return tuple(
         Spread(
-            select=_spread_select(pod, each),
+            select=spread_select(pod, each),
             over=attribute(each.topology_key),
             max_skew=each.max_skew,
             min_domains=each.min_domains,
@@ -219,7 +220,7 @@ def _spread(pod: Pod, own_nodes: tuple[Match, ...]) -> tuple[Spread, ...]:
     )
 
 
-def _spread_select(pod: Pod, constraint: SpreadConstraint) -> Match:
+def spread_select(pod: Pod, constraint: SpreadConstraint) -> Match:
     if constraint.label_selector is None:
         return ()
     labels = pod.metadata.labels

@@ -3,13 +3,16 @@
 from dataclasses import dataclass
 
 from fairhorn_contract.constraints import Taint, encode_taints
-from fairhorn_contract.tags import HOSTNAME, INSTANCE_TYPE, TAINTS
+from fairhorn_contract.preferences import MAX_SOFT_TAINTS
+from fairhorn_contract.tags import HOSTNAME, INSTANCE_TYPE, SOFT_TAINTS, TAINTS
 from fairhorn_shims.kube.objects import Node
+from fairhorn_shims.kube.translate.features import feature_attributes
 from fairhorn_shims.kube.translate.matches import attribute
 from fairhorn_shims.kube.translate.resources import Resources, capped, scheduler_units
 
 # An attribute that every node shares, for constraints whose domain is the cluster.
 WHOLE_CLUSTER = "@cluster"
+SOFT_EFFECT = "PreferNoSchedule"
 _CORDON = ("node.kubernetes.io/unschedulable", "", "NoSchedule")
 
 
@@ -29,9 +32,10 @@ def node_view(node: Node) -> NodeView:
     attributes[HOSTNAME] = node.metadata.name
     if instance_type := labels.get("node.kubernetes.io/instance-type"):
         attributes[INSTANCE_TYPE] = instance_type
-    taints = {
-        (each.key, each.value, each.effect) for each in node.spec.taints if each.effect != "PreferNoSchedule"
-    }
+    attributes |= feature_attributes(node.status.declared_features)
+    if soft := sorted((each.key, each.value) for each in node.spec.taints if each.effect == SOFT_EFFECT):
+        attributes[SOFT_TAINTS] = encode_taints(tuple(Taint(*each) for each in soft[:MAX_SOFT_TAINTS]))
+    taints = {(each.key, each.value, each.effect) for each in node.spec.taints if each.effect != SOFT_EFFECT}
     if node.spec.unschedulable:  # a taint and not a drain, because a pod may tolerate it
         taints.add(_CORDON)
     if taints:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from fairhorn_shims.kube.objects import Container, ContainerStatus, Pod, Quantities
+from fairhorn_shims.kube.objects import ContainerStatus, Pod, PodStatus, Quantities, Requirements
 from fairhorn_shims.kube.translate.hold import Held
 from fairhorn_shims.kubeapi import quantity
 
@@ -45,27 +45,31 @@ def effective_request(pod: Pod) -> Resources:
         for status in (*pod.status.container_statuses, *pod.status.init_container_statuses)
         if status.resources is not None
     }
-    resize = pod.condition("PodResizePending") if statuses else None
+    resize = pod.condition("PodResizePending") if statuses or pod.status.resources else None
     infeasible = resize is not None and resize.reason == "Infeasible"
     total: _Exact = {}
     peak: _Exact = {}
     for container in spec.init_containers:
         if container.is_sidecar:
-            _add(total, _request(container, statuses.get(container.name), infeasible))
+            _add(total, _request(container.resources, statuses.get(container.name), infeasible))
         else:
-            _raise(peak, _add(dict(total), _request(container, None, infeasible)))
+            _raise(peak, _add(dict(total), _request(container.resources, None, infeasible)))
     for container in spec.containers:
-        _add(total, _request(container, statuses.get(container.name), infeasible))
+        _add(total, _request(container.resources, statuses.get(container.name), infeasible))
     _raise(total, peak)
     if spec.resources is not None:
-        for name, value in _exact(spec.resources.requests).items():
+        whole = _request(spec.resources, pod.status, infeasible)
+        for name in spec.resources.requests:
             if name in ("cpu", "memory") or name.startswith("hugepages-"):
-                total[name] = value
+                total[name] = whole.get(name, 0)
     return {**_rounded(_add(total, _exact(spec.overhead))), "pods": 1}
 
 
-def _request(container: Container, status: ContainerStatus | None, infeasible: bool) -> _Exact:
-    wanted = _exact(container.resources.requests) if container.resources else {}
+def _request(
+    spec: Requirements | None, status: ContainerStatus | PodStatus | None, infeasible: bool
+) -> _Exact:
+    """Of a container or a whole pod. While it is resized, it holds the larger of the old and the new."""
+    wanted = _exact(spec.requests) if spec else {}
     if status is None or status.resources is None:
         return wanted
     held = _raise(_exact(status.resources.requests), _exact(status.allocated_resources))

@@ -11,6 +11,7 @@ from fairhorn_shims.kube.gangs.task_groups.definition import TaskGroup, group_of
 from fairhorn_shims.kube.objects import Pod
 from fairhorn_shims.kube.records import PodRecord
 from fairhorn_shims.kube.translate import constraints
+from fairhorn_shims.kube.translate.preferences import preference_tags
 from fairhorn_shims.kube.translate.tags import may_be_preempted, owned_tags
 from fairhorn_shims.kubeapi import Refused, resources
 
@@ -76,6 +77,7 @@ class Placeholders:
         pod = template.imagined_pod(gang.id, group, originator.pod)
         limits = constraints.pending_constraints(pod, namespace.labels if namespace else {})
         tags = {POD_NAMESPACE: gang.namespace, CONSTRAINTS: limits.encode()}
+        tags |= preference_tags(pod)
         request = template.request_of(group)
         for _ in range(count):
             key = f"tg-{gang.app.id[:256]}-{group.name}-{next(self._numbers)}"
