@@ -129,7 +129,7 @@ async def test_two_replicas_schedule_under_their_service_account_and_hand_over(r
 async def test_a_users_job_runs_through_the_webhook_the_controller_and_the_scheduler(
     release, cluster, admin, tmp_path
 ):
-    await release.install(scheduler={"trustUserAnnotation": True}, **EVERYTHING)
+    await release.install(scheduler={"trustUserAnnotation": True, "ownedNodes": "!web"}, **EVERYTHING)
     local = LocalWebhook(tmp_path)
     for kind in ("mutating", "validating"):
         path = f"/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations/fairhorn-webhook"
@@ -141,6 +141,9 @@ async def test_a_users_job_runs_through_the_webhook_the_controller_and_the_sched
     await release.start("scheduler")
     await admin.create(builders.node("node"))
     await until_consulted(admin)
+    data = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    web = builders.pod("web", schedulerName="", nodeSelector={"web": "yes"}, volumes=data)
+    assert (await admin.create(web, dryRun="All"))["spec"]["schedulerName"] == "default-scheduler"
 
     async with Admin(
         cluster, headers=[("Impersonate-User", "ann"), ("Impersonate-Group", "system:masters")]

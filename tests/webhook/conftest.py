@@ -3,7 +3,7 @@ import contextlib
 import pytest
 
 from fairhorn_scheduler.config import load_config
-from fairhorn_shims.webhook import WebhookSettings, run_webhook
+from fairhorn_shims.webhook import WebhookSettings, parse_node_selector, run_webhook
 from tests.cluster import builders, chart
 from tests.cluster.admin import Admin, AdminError
 from tests.cluster.waiting import eventually
@@ -17,7 +17,12 @@ def configurations():
 
 
 @pytest.fixture
-async def webhook(configurations, cluster, admin, tmp_path, background):
+def owned_nodes():
+    return ""
+
+
+@pytest.fixture
+async def webhook(configurations, owned_nodes, cluster, admin, tmp_path, background):
     """The webhook in this process, registered as the chart registers it."""
     local = LocalWebhook(tmp_path)
     settings = WebhookSettings(
@@ -28,6 +33,7 @@ async def webhook(configurations, cluster, admin, tmp_path, background):
         config_namespace=chart.NAMESPACE,
         names=("fairhorn", "yunikorn"),
         trusted_users=("operator",),
+        owned_nodes=parse_node_selector(owned_nodes),
     )
     background(run_webhook(settings, lambda text: [str(each) for each in load_config(text).warnings]))
     await admin.create(builders.namespace(chart.NAMESPACE))

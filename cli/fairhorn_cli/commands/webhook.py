@@ -28,6 +28,9 @@ def webhook(
             help="A schedulerName of ours; may repeat. Pods are given the first. Default: fairhorn.",
         ),
     ] = None,
+    node_selector: Annotated[
+        str, typer.Option(metavar="LABELS", help="The scheduler's own. Pods for other nodes are left alone.")
+    ] = "",
     config_namespace: Annotated[
         str,
         typer.Option(
@@ -48,12 +51,16 @@ def webhook(
     if name and not all(name):
         fail("--name must not be empty", 2)
 
-    from fairhorn_scheduler.config import load_config
-    from fairhorn_shims.webhook import WebhookSettings, run_webhook
+    from fairhorn_cli.kube.review import review
+    from fairhorn_shims.webhook import WebhookSettings, parse_node_selector, run_webhook
 
     def check_queues(text: str) -> list[str]:
-        return [str(warning) for warning in load_config(text).warnings] if text.strip() else []
+        return review(text, trust_user_annotation=True)  # whether it is trusted is for the shim to say
 
+    try:
+        owned_nodes = parse_node_selector(node_selector)
+    except ValueError as error:
+        fail(f"--node-selector: {error}", 2)
     settings = WebhookSettings(
         listen=listen,
         tls_cert=tls_cert,
@@ -63,5 +70,6 @@ def webhook(
         config_namespace=config_namespace or None,
         names=name or ("fairhorn",),
         trusted_users=trusted_user or (),
+        owned_nodes=owned_nodes,
     )
     run_until_stopped(run_webhook(settings, check_queues), log_level)

@@ -5,6 +5,14 @@
 - apiGroups: [scheduling.k8s.io]
   resources: [priorityclasses]
   verbs: [get, list, watch]
+{{- if .Values.scheduler.ownedNodes }}
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [persistentvolumeclaims, persistentvolumes]
+  verbs: [get]
+{{- end }}
 {{- end }}
 
 {{/* What both webhooks have in common. Takes `name`, `namespace`, `path` and `authority`. */}}
@@ -31,6 +39,7 @@ clientConfig:
 
 {{- $args := list "webhook" "--listen=:9089" "--tls-cert=/etc/fairhorn/tls.crt" "--tls-key=/etc/fairhorn/tls.key" (print "--config-namespace=" $configNamespace) }}
 {{- range .Values.names }}{{ $args = append $args (print "--name=" .) }}{{ end }}
+{{- with .Values.scheduler.ownedNodes }}{{ $args = append $args (print "--node-selector=" .) }}{{ end }}
 {{- /* These two pass a job's identity on to its pods. */}}
 {{- range $trusted, $makesPods := dict "training" .Values.training.enabled "scheduler" .Values.scheduler.placeholderPods }}
 {{- if $makesPods }}{{ $args = append $args (print "--trusted-user=" (include "fairhorn.user" (dict "root" $ "part" $trusted))) }}{{ end }}

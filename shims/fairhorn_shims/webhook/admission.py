@@ -1,16 +1,15 @@
 """The two webhooks, and the caches that they consult."""
 
 import asyncio
-import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
 import structlog
 
+from fairhorn_contract.constraints import Alternative
 from fairhorn_shims.kubeapi import (
     ApiClient,
-    ApiError,
     Informer,
     KubeObject,
     ObjectMeta,
@@ -19,7 +18,9 @@ from fairhorn_shims.kubeapi import (
 )
 
 from . import identity, pods
+from .lookup import look_up
 from .policy import Policy
+from .reach import Reach
 from .review import Denied, Edit, Request, allowed, at
 
 log = structlog.get_logger()
@@ -28,7 +29,6 @@ CheckQueues = Callable[[str], Sequence[str]]
 """Gives the warnings about a queues.yaml, or raises ValueError with a problem on each line."""
 
 _PROBLEMS_SHOWN = 20
-_LOOKUP_SECONDS = 2.0
 
 
 class Admission:
@@ -38,6 +38,7 @@ class Admission:
         config_namespace: str,
         names: Sequence[str],
         trusted_users: Sequence[str],
+        owned_nodes: Alternative,
         check_queues: CheckQueues,
     ) -> None:
         self._api = api
@@ -49,7 +50,9 @@ class Admission:
         self._namespaces = Informer(api, resources.NAMESPACES, KubeObject)
         self._priority_classes = Informer(api, resources.PRIORITY_CLASSES, KubeObject)
         self._config_maps = configmaps.informers(api, config_namespace, self._reload)
+        self._reach = Reach(api, owned_nodes)
         self._informers: list[Informer[Any]] = [self._namespaces, self._priority_classes, *self._config_maps]
+        self._informers += self._reach.informers
 
     @property
     def synced(self) -> bool:
@@ -66,12 +69,20 @@ class Admission:
         if is_pod and (request.operation != "CREATE" or pods.is_exempt(edit.document)):
             return allowed(request)
         namespace = await self._look_up(self._namespaces, request.namespace)
-        if policy.processes(namespace):
-            identity.stamp(request, policy, edit)
-            if is_pod and pods.adopt(edit, self._names) and policy.labels(namespace):
-                name = at(edit.document, ("spec", "priorityClassName"))
-                priority_class = await self._look_up(self._priority_classes, name) if name else ObjectMeta()
-                pods.label(edit, namespace, policy, priority_class.annotations)
+        if not policy.processes(namespace):
+            return allowed(request)
+        identity.stamp(request, policy, edit)
+        if is_pod and pods.names_no_scheduler(edit.document):
+            if obstacle := await self._reach.obstacle(edit.document, request.namespace):
+                log.info("left a pod to the default scheduler", namespace=request.namespace, cause=obstacle)
+                return allowed(
+                    request, edit.operations, [f"the pod is left to default-scheduler: {obstacle}"]
+                )
+            edit.set(pods.SCHEDULER_NAME, self._names[0])
+        if is_pod and at(edit.document, pods.SCHEDULER_NAME) in self._names and policy.labels(namespace):
+            name = at(edit.document, ("spec", "priorityClassName"))
+            priority_class = await self._look_up(self._priority_classes, name) if name else ObjectMeta()
+            pods.label(edit, namespace, policy, priority_class.annotations)
         return allowed(request, edit.operations)
 
     async def validate(self, request: Request) -> bytes:
@@ -113,12 +124,8 @@ class Admission:
 
     async def _look_up(self, informer: Informer[KubeObject], name: str) -> ObjectMeta:
         """One `kubectl apply` makes a namespace and its pods faster than a watch reports it."""
-        if cached := informer.get(None, name):
-            return cached.metadata
-        with contextlib.suppress(ApiError, TimeoutError):
-            async with asyncio.timeout(_LOOKUP_SECONDS):
-                return (await self._api.get(informer.resource.path(name=name), KubeObject)).metadata
-        return ObjectMeta(name=name)
+        found = informer.get(None, name) or await look_up(self._api, informer.resource, KubeObject, name)
+        return found.metadata if found else ObjectMeta(name=name)
 
 
 def _first(lines: Sequence[str]) -> list[str]:

@@ -1,6 +1,6 @@
 """What a new pod in a processed namespace is given."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from fairhorn_shims.kubeapi import ObjectMeta
 
@@ -8,10 +8,10 @@ from .policy import YUNIKORN, Policy
 from .review import Edit, Json, at
 
 ALLOW_PREEMPTION = YUNIKORN + "allow-preemption"
+SCHEDULER_NAME = ("spec", "schedulerName")
 
 _APP_ID, _QUEUE = YUNIKORN + "app-id", YUNIKORN + "queue"
 _LABELS, _ANNOTATIONS = ("metadata", "labels"), ("metadata", "annotations")
-_SCHEDULER_NAME = ("spec", "schedulerName")
 
 
 def is_exempt(pod: Json) -> bool:
@@ -24,12 +24,9 @@ def is_exempt(pod: Json) -> bool:
     )
 
 
-def adopt(edit: Edit, names: Sequence[str]) -> bool:
-    """Name the scheduler unless the pod names one. True if the pod is now ours."""
-    # The API server fills in its default before admission, so naming that is the same as naming none.
-    if at(edit.document, _SCHEDULER_NAME) in (None, "", "default-scheduler"):
-        edit.set(_SCHEDULER_NAME, names[0])
-    return at(edit.document, _SCHEDULER_NAME) in names
+def names_no_scheduler(pod: Json) -> bool:
+    """The API server fills in its default before admission, so naming that is the same as naming none."""
+    return at(pod, SCHEDULER_NAME) in (None, "", "default-scheduler")
 
 
 def label(edit: Edit, namespace: ObjectMeta, policy: Policy, priority_class: Mapping[str, str]) -> None:

@@ -10,6 +10,7 @@ import msgspec
 import structlog
 from aiohttp import web
 
+from fairhorn_contract.constraints import Alternative
 from fairhorn_shims.kubeapi import connect, serve_health, serve_http
 
 from .admission import Admission, CheckQueues
@@ -29,6 +30,7 @@ class WebhookSettings:
     config_namespace: str | None = None
     names: Sequence[str] = ("fairhorn",)
     trusted_users: Sequence[str] = ()
+    owned_nodes: Alternative = ()
 
 
 async def run_webhook(settings: WebhookSettings, check_queues: CheckQueues) -> None:
@@ -36,7 +38,9 @@ async def run_webhook(settings: WebhookSettings, check_queues: CheckQueues) -> N
     certificate = Certificate(settings.tls_cert, settings.tls_key)
     async with connect(settings.kubeconfig, component="fairhorn-webhook") as api:
         namespace = settings.config_namespace or api.namespace
-        admission = Admission(api, namespace, settings.names, settings.trusted_users, check_queues)
+        admission = Admission(
+            api, namespace, settings.names, settings.trusted_users, settings.owned_nodes, check_queues
+        )
         routes = [
             web.post("/mutate", partial(_handle, admission, admission.mutate)),
             web.post("/validate-conf", partial(_handle, admission, admission.validate)),
