@@ -2,6 +2,7 @@
 
 import pytest
 
+from fairhorn_proto import si_pb2 as si
 from fairhorn_server.translate.requests import Kind
 from fairhorn_shims.client import (
     Allocation,
@@ -318,3 +319,31 @@ def test_churn_while_the_scheduler_is_silent_leaves_nothing_behind(link):
         link.ledger.release("app", f"k{number}")
         link.ledger.remove_node(f"n{number}")
     assert not link.ledger.changes and not link.ledger.inbox
+
+
+def sent_tags(link):
+    """Of each allocation that the client sends until it falls silent."""
+    tags = []
+    for _ in range(20):
+        link.send()
+        requests = map(si.AllocationRequest.FromString, link.requests[Kind.ALLOCATION])
+        tags += [dict(each.allocationTags) for request in requests for each in request.allocations]
+        link.deliver_requests()
+        for kind in Kind:
+            while link.responses[kind]:
+                link.receive(kind)
+    return tags
+
+
+@pytest.mark.parametrize("app", ["app", ""])
+def test_changed_tags_of_placed_work_are_sent_and_replayed(link, app):
+    started = link.now
+    link.ledger.put_allocation(Allocation(app, "k", ONE, node_id="n", tags={"fairhorn/evict": "last"}))
+    link.settle()
+    link.advance(60)
+    link.ledger.put_allocation(Allocation(app, "k", ONE, node_id="n", tags={"fairhorn/stopping": "true"}))
+    (changed,) = sent_tags(link)
+    assert (changed["fairhorn/stopping"], float(changed["fairhorn/started-at"])) == ("true", started)
+    assert "fairhorn/evict" not in changed
+    link.register()
+    assert sent_tags(link) == [changed]

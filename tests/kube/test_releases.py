@@ -123,3 +123,41 @@ async def test_a_restart_while_a_victim_stops_costs_no_second_victim(kube, admin
     await admin.delete(victim)
     assert await kube.bound(owed) == "a"
     assert not proxy.seen("DELETE")
+
+
+async def test_a_pod_stuck_on_a_dead_node_gives_back_its_quota_but_not_its_room(kube, admin):
+    limited = {"name": "batch", "resources": {"max": {"vcore": "2"}}}
+    stuck, slow = (job(name, "root.batch", nodeName=name) for name in ("dead", "slow"))
+    await kube.create(
+        *(node(name, {"cpu": "1"}) for name in ("dead", "slow", "free")),
+        config_map("yunikorn-configs", {"queues.yaml": queues(limited)}),
+        stuck,
+        slow,
+    )
+    for each in (slow, stuck):
+        await admin.delete(each, grace_seconds=1)
+    await kube.started()
+    await kube.waits(first := await kube.create(job("first", "root.batch")), "SchedulingSkipped")
+    await admin.set_status(node("dead"), conditions=[{"type": "Ready", "status": "Unknown"}])
+    assert await kube.bound(first) == "free"
+
+    await kube.waits(second := await kube.create(job("second", "root.batch")), "SchedulingSkipped")
+    await admin.patch(node("slow"), {"spec": {"unschedulable": True}})
+    await admin.delete(slow)
+    await kube.waits(second, "Unschedulable")
+
+
+async def test_a_spark_driver_is_an_originator_whichever_pod_is_seen_first(kube, admin):
+    address = free_address()
+    pods = [
+        pod(role, labels={"spark-app-selector": "pi", "spark-role": role}, nodeName="a")
+        for role in ("an-executor", "driver", "executor")
+    ]
+    await kube.create(node("a"), *pods)
+    await kube.started("--http", address)
+    application = json.loads((await http_get(address, "/ws/v1/partition/default/application/pi"))[1])
+    originators = {
+        each["allocationTags"]["kubernetes.io/meta/podName"]: each.get("originator", False)
+        for each in application["allocations"]
+    }
+    assert (originators["driver"], originators["executor"]) == (True, False)

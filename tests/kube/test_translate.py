@@ -1,6 +1,7 @@
 """The pure translation. Whether constraints mean what Kubernetes means is test_agreement's job."""
 
 import json
+import time
 
 import msgspec
 import pytest
@@ -13,7 +14,7 @@ from fairhorn_shims.kube.translate.hold import Held
 from fairhorn_shims.kube.translate.nodes import node_view
 from fairhorn_shims.kube.translate.resources import MOST, capped, effective_request, require_sane
 from fairhorn_shims.kube.translate.tags import foreign_tags, may_be_preempted, owned_tags
-from fairhorn_shims.kubeapi import KubeObject
+from fairhorn_shims.kubeapi import KubeObject, parse_time
 
 YK = "yunikorn.apache.org/"
 
@@ -177,6 +178,36 @@ def test_an_unreadable_runtime_holds_a_pending_pod_and_never_ends_a_running_one(
     with pytest.raises(Held, match="fairhorn/max-runtime"):
         owned_tags(declared, placed=False)
     assert "fairhorn/max-runtime" not in owned_tags(declared, placed=True)
+
+
+@pytest.mark.parametrize("tags_of", [lambda each: owned_tags(each, placed=True), foreign_tags])
+def test_every_bound_pod_says_when_it_started_and_whether_it_will_end(tags_of, monkeypatch):
+    bound = {"conditions": [{"type": "PodScheduled", "lastTransitionTime": "2026-01-01T00:01:00Z"}]}
+    service = tags_of(pod(status=bound, nodeName="n", restartPolicy="Always"))
+    assert (service["fairhorn/started-at"], service["fairhorn/open-ended"]) == ("1767225660", "true")
+    assert "fairhorn/stopping" not in service
+    for ending in ({"restartPolicy": "OnFailure"}, {"restartPolicy": "Always", "activeDeadlineSeconds": 9}):
+        assert "fairhorn/open-ended" not in tags_of(pod(nodeName="n", **ending))
+
+    deleted = pod({"deletionTimestamp": "2026-01-01T01:00:00Z"}, nodeName="n")
+    for now, left in (("00:58:00", "120s"), ("09:00:00", "1s")):
+        monkeypatch.setattr(time, "time", lambda now=now: parse_time(f"2026-01-01T{now}Z"))
+        tags = tags_of(deleted)
+        assert (tags["fairhorn/stopping"], tags["fairhorn/grace-period"]) == ("true", left)
+
+
+def test_any_pod_gives_its_grace_period_and_may_refuse_to_preempt():
+    tags = owned_tags(pod(preemptionPolicy="Never", terminationGracePeriodSeconds=7), placed=False)
+    assert (tags["fairhorn/preempt"], tags["fairhorn/grace-period"]) == ("never", "7s")
+    assert "fairhorn/preempt" not in owned_tags(pod(preemptionPolicy="PreemptLowerPriority"), placed=False)
+
+
+def test_a_deleted_mirror_pod_and_a_stranded_one_free_nothing():
+    deleted = {"deletionTimestamp": "2026-01-01T01:00:00Z"}
+    mirror = pod({"ownerReferences": [{"kind": "Node"}], **deleted}, nodeName="n")
+    stranded = foreign_tags(pod(deleted, nodeName="n"), stranded=True)
+    assert "fairhorn/stopping" not in foreign_tags(mirror) | stranded
+    assert stranded["fairhorn/open-ended"] == "true"
 
 
 def test_a_pod_overrides_its_priority_class_on_preemption():

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from fairhorn_contract.tags import CONSTRAINTS
+from fairhorn_contract.tags import CONSTRAINTS, EVICT
 from fairhorn_shims.client.events import (
     AllocationRejected,
     ApplicationChanged,
@@ -365,5 +365,5 @@ class Ledger:
 
 def _fixed_part(ask: Allocation) -> Allocation:
     """All that the scheduler cannot change in an ask that it holds."""
-    tags = {name: value for name, value in ask.tags.items() if name != CONSTRAINTS}
+    tags = {name: value for name, value in ask.tags.items() if name not in (CONSTRAINTS, EVICT)}
     return replace(ask, resources={}, tags=tags)

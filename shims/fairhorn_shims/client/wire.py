@@ -108,7 +108,7 @@ def allocation(work: WorkRecord) -> si.Allocation:
     tags = {CREATION_TIME: f"{work.created_at:.6f}"}
     if not spec.application_id:
         tags[FOREIGN] = "default"
-    elif work.node_id:
+    if work.node_id:
         tags[STARTED_AT] = f"{work.started_at:.6f}"
         if work.stopping:
             tags[STOPPING] = "true"

@@ -144,7 +144,7 @@ def _known_to_shim(term: Term, name: str) -> tuple[list[admin.Explanation], str]
         app = term.mirror.applications.by_id.get(name)
         return _held_members(list(app.members.values())) if app else [], name
     record = term.mirror.pods.records.get(pod.metadata.uid)
-    if record is None or not record.owned or (record.node and record.rejection):
+    if record is None or not record.owned or (record.node and record.rejection) or record.stranded:
         return [_outsider(pod, term.context.options.names)], ""
     if record.held is None:
         return [], record.uid

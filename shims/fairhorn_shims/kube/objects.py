@@ -163,6 +163,7 @@ class PodSpec(Part, frozen=True):
     priority: int = 0
     priority_class_name: str = ""
     preemption_policy: str = ""
+    restart_policy: str = ""
     active_deadline_seconds: int | None = None
     termination_grace_period_seconds: int = 30
     containers: tuple[Container, ...] = ()
@@ -247,6 +248,7 @@ class NodeSpec(Part, frozen=True):
 
 class NodeStatus(Part, frozen=True):
     allocatable: Quantities = {}
+    conditions: tuple[Condition, ...] = ()
     declared_features: tuple[str, ...] = ()
 
 
@@ -257,6 +259,8 @@ class Node(KubeObject):
 
 class PriorityClass(KubeObject):
     value: int = 0
+    global_default: bool = False
+    preemption_policy: str = ""
 
 
 class ClaimSpec(Part, frozen=True):

@@ -67,6 +67,8 @@ class PodRecord:
     # The reason and message with which it is being marked Failed.
     failure: tuple[str, str] | None = None
     stopping: ReleaseRequested | None = None
+    # It is past its grace period on a node that does not answer, and counts as foreign.
+    stranded: bool = False
 
     @property
     def uid(self) -> str:

@@ -10,9 +10,11 @@ from fairhorn_shims.kube.configuration import ConfigSource
 from fairhorn_shims.kube.context import Context
 from fairhorn_shims.kube.extension import Extension
 from fairhorn_shims.kube.gangs import Gangs
+from fairhorn_shims.kube.inbound.disruption_budgets import DisruptionBudgets
 from fairhorn_shims.kube.inbound.mirror import Mirror
 from fairhorn_shims.kube.inbound.quotas import QuotaUpdates
 from fairhorn_shims.kube.inbound.recount import Recount
+from fairhorn_shims.kube.inbound.stranded import StrandedPods
 from fairhorn_shims.kube.outbound.binder import Binder
 from fairhorn_shims.kube.outbound.decisions import Decisions
 from fairhorn_shims.kube.outbound.observer import Observer
@@ -26,6 +28,7 @@ log = structlog.get_logger()
 
 def _extensions(context: Context, mirror: Mirror) -> list[Extension]:
     extensions = [Recount(context, mirror), QuotaUpdates(context, mirror), Gangs(context, mirror)]
+    extensions += [DisruptionBudgets(context, mirror.pods), StrandedPods(context, mirror.pods)]
     extensions.append(Volumes(context, mirror))  # after gangs, whose task groups it looks at
     return extensions if context.options.observe else [*extensions, QueueStatus(context)]
 

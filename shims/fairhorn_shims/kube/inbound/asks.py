@@ -20,7 +20,7 @@ from fairhorn_shims.kube.translate.hold import SILENT, Held
 from fairhorn_shims.kube.translate.nodes import NodeView
 from fairhorn_shims.kube.translate.preferences import preference_tags
 from fairhorn_shims.kube.translate.resources import Resources, capped, effective_request, require_sane
-from fairhorn_shims.kube.translate.tags import foreign_tags, may_be_preempted, owned_tags
+from fairhorn_shims.kube.translate.tags import foreign_tags, is_spark_driver, may_be_preempted, owned_tags
 
 # The scheduler rejects items past its size limits, and a bound pod that it rejected would take no room.
 _MOST_RESOURCE_TYPES = MAX_RESOURCE_TYPES // 2
@@ -75,7 +75,10 @@ class Asks:
         return spec
 
     def tags(self, record: PodRecord, limits: Constraints, *, foreign: bool = False) -> dict[str, str]:
-        tags = foreign_tags(record.pod) if foreign else owned_tags(record.pod, placed=bool(record.node))
+        if foreign:
+            tags = foreign_tags(record.pod, stranded=record.stranded)
+        else:
+            tags = owned_tags(record.pod, placed=bool(record.node))
         if not record.pod.spec.node_name and CREATION_TIME in tags:
             tags[CREATION_TIME] += record.fraction_of_second
         tags[CONSTRAINTS] = constraints.within_limits(limits) if record.node else limits.encode()
@@ -91,7 +94,8 @@ class Asks:
             node_id=record.node,
             tags=tags,
             priority=pod.spec.priority,
-            originator=app.originator == record.uid,
+            # After a restart the first pod seen may be an executor of the same second.
+            originator=app.originator == record.uid or is_spark_driver(pod),
             preemptible=may_be_preempted(pod, self._context.cluster.priority_classes.by_name),
             may_preempt=pod.spec.preemption_policy != "Never",
         )

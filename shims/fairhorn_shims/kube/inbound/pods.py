@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 import structlog
 
 from fairhorn_contract.constraints import Constraints
+from fairhorn_contract.tags import EVICT, STOPPING
 from fairhorn_shims.client import Allocation
 from fairhorn_shims.kube.context import Context
 from fairhorn_shims.kube.inbound.applications import Applications
@@ -125,6 +126,12 @@ class Pods:
         self._leave(record)
         self.ask_again(record)
 
+    def strand(self, record: PodRecord) -> None:
+        """Take a pod out of its queue and leave it on its node. That confirms any release asked for."""
+        record.stranded, record.stopping = True, None
+        self._leave(record)
+        self.reconcile(record)
+
     def fail(self, record: PodRecord, reason: str, message: str) -> None:
         """Have a pod that has no node marked Failed."""
         if not record.node and record.failure is None:
@@ -154,18 +161,11 @@ class Pods:
             self._leave(record)
             raise Held(f"the pod is on node {record.node}, which this scheduler does not have", reason=SILENT)
         resources, constraints = self.asks.placed_needs(record.pod, self._nodes[record.node])
-        if (
-            record.allocated_on == record.node
-            and record.allocation is not None
-            and record.allocation.resources == resources
-            and record.constraints is not None
-            and record.constraints.affects_others_like(constraints)
-        ):
-            return
         if record.allocated_on and record.allocation is not None:
             foreign = not record.allocation.application_id
         else:
-            foreign = not (record.owned and self._nodes[record.node].owned) or bool(record.rejection)
+            ours = record.owned and self._nodes[record.node].owned
+            foreign = not ours or bool(record.rejection) or record.stranded
         tags = self.asks.tags(record, constraints, foreign=foreign)
         if foreign:
             if record.app is not None:
@@ -177,7 +177,8 @@ class Pods:
             if not record.allocated_on:  # a running pod stays in its application, whatever its labels become
                 self._join(record)
             allocation = self.asks.owned(record, resources, tags)
-        self._put(record, allocation, constraints)
+        if _is_news(record, allocation, constraints):
+            self._put(record, allocation, constraints)
 
     def _join(self, record: PodRecord) -> None:
         spec = self.asks.application(record)
@@ -204,3 +205,16 @@ class Pods:
     def _notify(self, record: PodRecord) -> None:
         for listener in self.listeners:
             listener(record)
+
+
+def _is_news(record: PodRecord, allocation: Allocation, constraints: Constraints) -> bool:
+    """Whether a pod that has a node differs in anything that the scheduler would take from it again."""
+    sent = record.allocation
+    return (
+        sent is None
+        or record.allocated_on != allocation.node_id
+        or sent.resources != allocation.resources
+        or any(sent.tags.get(tag) != allocation.tags.get(tag) for tag in (STOPPING, EVICT))
+        or record.constraints is None
+        or not record.constraints.affects_others_like(constraints)
+    )

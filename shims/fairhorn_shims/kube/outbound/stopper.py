@@ -9,7 +9,7 @@ from fairhorn_shims.kube.context import Context
 from fairhorn_shims.kube.inbound.pods import Pods
 from fairhorn_shims.kube.outbound.waiting import is_scheduled
 from fairhorn_shims.kube.records import PodRecord
-from fairhorn_shims.kube.translate.tags import PREEMPTED, kubelet_deadline
+from fairhorn_shims.kube.translate.tags import kubelet_deadline
 from fairhorn_shims.kubeapi import Refused, WorkQueue, resources
 from fairhorn_shims.kubeapi.statusdiff import Status
 
@@ -71,7 +71,7 @@ class Stopper:
             condition = {
                 "type": "DisruptionTarget",
                 "status": "True",
-                "reason": PREEMPTED,
+                "reason": "PreemptionByScheduler",
                 "message": f"{pod.spec.scheduler_name}: {request.message}",
             }
             try:

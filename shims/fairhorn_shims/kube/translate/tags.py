@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import time
 from collections.abc import Mapping
 
 from fairhorn_contract.tags import (
@@ -9,12 +10,16 @@ from fairhorn_contract.tags import (
     FOREIGN,
     GRACE_PERIOD,
     MAX_RUNTIME,
+    NEVER,
+    OPEN_ENDED,
     POD_LABEL_PREFIX,
     POD_NAME,
     POD_NAMESPACE,
+    PREEMPT,
     REQUIRED_NODE,
     STARTED_AT,
     STOPPING,
+    TRUE,
 )
 from fairhorn_contract.units import DurationTooLong, parse_duration
 from fairhorn_shims.kube.objects import Pod
@@ -23,7 +28,6 @@ from fairhorn_shims.kube.translate.constraints import required_node
 from fairhorn_shims.kube.translate.hold import Held
 from fairhorn_shims.kubeapi import KubeObject, parse_time
 
-PREEMPTED = "PreemptionByScheduler"
 _ALLOW_PREEMPTION = YUNIKORN + "allow-preemption"
 _MOST_LABEL_TAGS = 256  # they are only for show, and the scheduler bounds the number of tags
 _LONGEST = 100 * 365 * 86400
@@ -36,21 +40,38 @@ def owned_tags(pod: Pod, *, placed: bool) -> dict[str, str]:
         tags[POD_LABEL_PREFIX + key] = value
     if node := required_node(pod):
         tags[REQUIRED_NODE] = node
-    if _is_victim(pod):
-        tags[STOPPING] = "true"
+    if pod.spec.preemption_policy == "Never":
+        tags[PREEMPT] = NEVER  # the flag `may_preempt` does not bind an ask that is tied to a node
     if runtime := _max_runtime(pod, placed):
         tags[MAX_RUNTIME] = f"{min(runtime, _LONGEST)}s"
-        if (grace := pod.spec.termination_grace_period_seconds) > 0:
-            tags[GRACE_PERIOD] = f"{min(grace, _LONGEST)}s"
-        scheduled = pod.condition("PodScheduled") if pod.spec.node_name else None
-        started = pod.status.start_time or (scheduled.last_transition_time if scheduled else None)
-        if pod.spec.node_name and (started := started or pod.metadata.creation_timestamp):
-            tags[STARTED_AT] = _unix(started)
-    return tags
+    elif pod.spec.restart_policy == "Always":
+        tags[OPEN_ENDED] = TRUE
+    if (grace := pod.spec.termination_grace_period_seconds) > 0:
+        tags[GRACE_PERIOD] = f"{min(grace, _LONGEST)}s"
+    return tags | _stopping_tags(pod)
 
 
-def foreign_tags(pod: Pod) -> dict[str, str]:
-    return {**_common_tags(pod), FOREIGN: "static" if pod.is_owned_by("Node") else "default"}
+def foreign_tags(pod: Pod, *, stranded: bool = False) -> dict[str, str]:
+    """A stranded pod is being deleted, but nothing can be planned on its going."""
+    tags = {**_common_tags(pod), FOREIGN: "static" if pod.is_owned_by("Node") else "default"}
+    if stranded or (pod.spec.restart_policy == "Always" and pod.spec.active_deadline_seconds is None):
+        tags[OPEN_ENDED] = TRUE
+    # Deleting the mirror of a static pod does not stop it.
+    return tags if stranded or pod.is_owned_by("Node") else tags | _stopping_tags(pod)
+
+
+def is_spark_driver(pod: Pod) -> bool:
+    return pod.metadata.labels.get("spark-role") == "driver"
+
+
+def started_at(pod: Pod) -> float | None:
+    """When it began to take room. None if it has no node."""
+    if not pod.spec.node_name:
+        return None
+    scheduled = pod.condition("PodScheduled")
+    started = pod.status.start_time or (scheduled.last_transition_time if scheduled else None)
+    moment = started or pod.metadata.creation_timestamp
+    return parse_time(moment) if moment else None
 
 
 def may_be_preempted(pod: Pod, priority_classes: Mapping[str, KubeObject]) -> bool:
@@ -73,13 +94,17 @@ def _common_tags(pod: Pod) -> dict[str, str]:
     tags = {POD_NAMESPACE: meta.namespace, POD_NAME: meta.name}
     if meta.creation_timestamp is not None:
         tags[CREATION_TIME] = _unix(meta.creation_timestamp)
+    if (started := started_at(pod)) is not None:
+        tags[STARTED_AT] = str(int(started))
     return tags
 
 
-def _is_victim(pod: Pod) -> bool:
-    """Whether it was preempted and is on its way out, which a scheduler that has restarted cannot know."""
-    marked = pod.condition("DisruptionTarget") if pod.terminating and pod.spec.node_name else None
-    return marked is not None and (marked.status, marked.reason) == ("True", PREEMPTED)
+def _stopping_tags(pod: Pod) -> dict[str, str]:
+    """A deletion sets its own grace period, and after a restart only what is left of it counts."""
+    if not (pod.spec.node_name and (deadline := pod.metadata.deletion_timestamp)):
+        return {}
+    left = math.ceil(parse_time(deadline) - time.time())
+    return {STOPPING: TRUE, GRACE_PERIOD: f"{min(max(left, 1), _LONGEST)}s"}
 
 
 def _max_runtime(pod: Pod, placed: bool) -> int | None:
