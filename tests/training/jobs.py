@@ -100,6 +100,15 @@ class Watched:
             binding = {"metadata": {"name": f"{self.name}-{name}"}, "target": {"name": "node"}}
             await self.admin.request("POST", f"{PODS}/{self.name}-{name}/binding", binding)
 
+    async def evict(self, name):
+        """As a drain does: the API server marks the pod, and deletes it with its grace period."""
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": f"{self.name}-{name}"},
+        }
+        await self.admin.request("POST", f"{PODS}/{self.name}-{name}/eviction", eviction)
+
     async def _report(self, name, phase, state, restarts):
         main = "tensorflow" if self.body["kind"] == "TFJob" else "pytorch"
         container = {"name": main, "state": state, "restartCount": restarts, "image": "unused"}

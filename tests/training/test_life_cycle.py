@@ -88,7 +88,7 @@ async def test_a_passing_failure_replaces_the_pod(submit, policy, code):
     ]
 
 
-async def test_preempting_a_never_replica_fails_the_job(submit, admin):
+async def test_deleting_a_never_replica_fails_the_job(submit, admin):
     job = await submit(tfjob(Worker=1))
     pod = (await job.has("worker-0"))["worker-0"]
     await job.bind("worker-0")
@@ -97,7 +97,7 @@ async def test_preempting_a_never_replica_fails_the_job(submit, admin):
     assert "was deleted" in condition(await job.reaches("Failed"), "Failed")["message"]
 
 
-async def test_a_preempted_master_that_exits_cleanly_is_replaced_and_is_no_success(submit, admin):
+async def test_a_deleted_master_that_exits_cleanly_is_replaced_and_is_no_success(submit, admin):
     job = await submit(pytorchjob(Master=1))
     pod = (await job.has("master-0"))["master-0"]
     await job.bind("master-0")
@@ -142,7 +142,7 @@ async def test_the_deadline_counts_time_spent_pending(submit):
 
 
 @pytest.mark.parametrize(
-    ("policy", "left"), [("None", ["chief-0", "ps-0", "worker-0"]), ("Running", ["chief-0"]), ("All", [])]
+    ("policy", "left"), [("None", ["chief-0", "ps-0"]), ("Running", ["chief-0"]), ("All", [])]
 )
 async def test_clean_pod_policy(submit, admin, policy, left):
     job = await submit(tfjob(run={"cleanPodPolicy": policy}, Chief=1, PS=1, Worker=1))

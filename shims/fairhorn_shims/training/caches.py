@@ -1,5 +1,6 @@
 """Everything that the controller watches, and which job each change concerns."""
 
+import itertools
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Generic, TypeVar
@@ -55,13 +56,17 @@ class Caches:
         self.jobs: dict[str, tuple[type[Framework], Job]] = {}
         self.pods = Owned[Pod](resources.PODS, expectations, wake)
         self.unjudged: dict[str, dict[str, Pod]] = {}
-        """By job and name, pods as they were when they failed: one may be gone before the next pass."""
+        """By job and name, pods as they were when they were stopped: one may be gone before the next pass."""
+        self.turns: dict[str, int] = {}
+        """By uid, a number that orders the pods' latest changes of phase as the watch showed them."""
+        self._turn = itertools.count(1)
         self.services = Owned[KubeObject](resources.SERVICES, expectations, wake)
         self.groups = Owned[PodGroup](group_resource or resources.PLUGINS_POD_GROUPS, expectations, wake)
 
         inform: Callable[..., Informer[Any]] = partial(Informer, api, namespace=namespace)
+        self._pods = inform(resources.PODS, Pod, self._pod_changed, label_selector=JOB_NAME_LABEL)
         self.informers = [
-            inform(resources.PODS, Pod, self._pod_changed, label_selector=JOB_NAME_LABEL),
+            self._pods,
             inform(resources.SERVICES, KubeObject, self.services.changed, label_selector=JOB_NAME_LABEL),
             *(inform(f.kind.resource, Job, partial(self._job_changed, f), optional=True) for f in FRAMEWORKS),
         ]
@@ -82,7 +87,11 @@ class Caches:
             self.unjudged[uid] = rest
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        if new and new.failed and (owner := new.metadata.controller):
+        if old and not new:
+            self.turns.pop(old.metadata.uid, None)
+        elif new and self._pods.synced.is_set() and not (old and old.status.phase == new.status.phase):
+            self.turns[new.metadata.uid] = next(self._turn)
+        if new and (new.failed or new.disrupted) and (owner := new.metadata.controller):
             self.unjudged.setdefault(owner.uid, {})[new.metadata.name] = new
         self.pods.changed(old, new)
 

@@ -99,10 +99,11 @@ class Controller:
             self._expectations.blocked_for(uid),
         )
         if progress.state_of(job.status) in FINAL:
+            late = self._too_late(seen, framework)
             await self._statuses.write(
                 seen.resource, job.metadata, job.status, partial(progress.final, seen.pods)
             )
-            await self._clean_up(seen)
+            await self._clean_up(seen, late)
             return
         try:
             await self._advance(seen, framework(job, self._settings))
@@ -114,8 +115,7 @@ class Controller:
         history = self._histories.setdefault(uid, History())
 
         def judge(stored: progress.Status) -> Progress:
-            # What a suspension deleted has not failed.
-            pods = seen.pods if progress.state_of(stored) == "Suspended" else seen.pods | seen.unjudged
+            pods = seen.pods if progress.is_being_cleared(stored) else seen.pods | seen.unjudged
             return progress.assess(job, pods, stored, history, time.time())
 
         now = await self._publish(seen, judge)
@@ -131,6 +131,9 @@ class Controller:
 
         try:
             if seen.blocked_for:
+                return
+            if now.requeues:
+                await self._delete(seen, seen.pods.values(), (), group=False)
                 return
             if now.state == "Suspended":
                 await self._delete(seen, seen.pods.values(), seen.services.values(), group=True)
@@ -221,17 +224,31 @@ class Controller:
             self._record(seen, f"FailedCreate{resource.kind}", note, warning=True)
             raise
 
-    async def _clean_up(self, seen: Snapshot) -> None:
+    def _too_late(self, seen: Snapshot, framework: type[Framework]) -> list[Pod]:
+        """The pods of a job that has ended which go whatever its `cleanPodPolicy`: none may start now."""
+        pending = [pod for pod in seen.pods.values() if pod.status.phase == "Pending"]
+        if progress.state_of(seen.job.status) == "Failed":
+            # One that is stuck on its node, say in an init container, may show why the job failed.
+            return [pod for pod in pending if not pod.spec.node_name]
+        try:
+            job = framework(seen.job, self._settings)
+        except InvalidJob:
+            return pending
+        # The room that the last pod frees may be given to a waiting one before the success is written.
+        return pending + progress.started_late(job, seen.pods, self._caches.turns)
+
+    async def _clean_up(self, seen: Snapshot, late: list[Pod]) -> None:
         """Never held back by expectations: one lost event must not leave a finished job's pods running."""
         metadata, policy = seen.job.metadata, end_policy(seen.job)
         self._drop_history(metadata.uid)
-        pods, services = [], []
+        doomed = {pod.metadata.name for pod in late}
         if policy.clean_pod_policy in ("Running", "All"):
             spared = {
                 n for n, pod in seen.pods.items() if pod.finished and policy.clean_pod_policy == "Running"
             }
-            pods = [pod for name, pod in seen.pods.items() if name not in spared]
-            services = [service for name, service in seen.services.items() if name not in spared]
+            doomed = (seen.pods.keys() | seen.services.keys()) - spared
+        pods = [pod for name, pod in seen.pods.items() if name in doomed]
+        services = [service for name, service in seen.services.items() if name in doomed]
         await self._delete(seen, pods, services, group=True)
 
         ended = seen.job.status.get("completionTime")

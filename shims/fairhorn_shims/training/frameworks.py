@@ -31,6 +31,10 @@ class Framework(ABC):
     def workers_done(self, succeeded: list[bool]) -> bool:
         """Whether a job with no leader has succeeded, given which of its workers have."""
 
+    @abstractmethod
+    def goes_on_without(self, role: Role) -> bool:
+        """Whether the other replicas can keep running while one of this role is replaced."""
+
     @property
     def leading_pod(self) -> str | None:
         return self.spec.leader.pod_names[0] if self.spec.leader else None
@@ -72,6 +76,11 @@ class TensorFlow(Framework):
 
     def workers_done(self, succeeded: list[bool]) -> bool:
         return all(succeeded) if self._options.success_policy == "AllWorkers" else succeeded[0]
+
+    def goes_on_without(self, role: Role) -> bool:
+        if role.type == "Worker":  # with no parameter server, the workers take each step together
+            return "PS" in self.spec.roles or self._options.enable_dynamic_worker
+        return role.type == "Evaluator"
 
     def prepare(self, pod_spec: Json, role: Role, index: int) -> None:
         if self.spec.size == 1:
@@ -153,6 +162,9 @@ class PyTorch(Framework):
 
     def workers_done(self, succeeded: list[bool]) -> bool:
         return any(succeeded) if self._options.elastic_policy else all(succeeded)
+
+    def goes_on_without(self, role: Role) -> bool:
+        return self._options.elastic_policy is not None
 
     def prepare(self, pod_spec: Json, role: Role, index: int) -> None:
         master, elastic = self.spec.leader, self._options.elastic_policy

@@ -39,13 +39,24 @@ class _ContainerStatus(Struct):
     state: _ContainerState = msgspec.field(default_factory=_ContainerState)
 
 
+class _Condition(Struct):
+    type: str = ""
+    status: str = ""
+
+
+class _PodSpec(Struct):
+    node_name: str = ""
+
+
 class _PodStatus(Struct):
     phase: str = "Pending"
+    conditions: tuple[_Condition, ...] = ()
     container_statuses: tuple[_ContainerStatus, ...] = ()
     init_container_statuses: tuple[_ContainerStatus, ...] = ()
 
 
 class Pod(KubeObject):
+    spec: _PodSpec = msgspec.field(default_factory=_PodSpec)
     status: _PodStatus = msgspec.field(default_factory=_PodStatus)
 
     @property
@@ -56,6 +67,13 @@ class Pod(KubeObject):
     def failed(self) -> bool:
         phase = self.status.phase
         return phase == "Failed" or (phase == "Running" and self.metadata.deletion_timestamp is not None)
+
+    @property
+    def disrupted(self) -> bool:
+        """The cluster stopped it: a preemption, a drain, a lost node. The mark alone may yet be lifted."""
+        phase = self.status.phase
+        stopped = phase == "Failed" or (phase != "Succeeded" and self.metadata.deletion_timestamp is not None)
+        return stopped and _Condition("DisruptionTarget", "True") in self.status.conditions
 
     @property
     def restarts(self) -> int:

@@ -1,5 +1,6 @@
 """How a job stands, judged from its pods and its last status. No I/O."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -18,10 +19,11 @@ FINAL = ("Succeeded", "Failed")
 _MESSAGES = {
     "Created": "The job was created.",
     "Running": "The job is running.",
-    "Restarting": "Failed pods are being replaced.",
+    "Restarting": "Pods that failed or were stopped are being replaced.",
     "Suspended": "The job is suspended.",
     "Succeeded": "The job has succeeded.",
 }
+_DISRUPTED = "Disrupted"
 _FIRST_SIGNAL_EXIT_CODE = 128
 
 
@@ -35,6 +37,8 @@ class Progress:
     """When `activeDeadlineSeconds` runs out, in Unix seconds."""
     news: tuple[str, str] | None = None
     """A reason and a message, if the state is not the stored one."""
+    requeues: bool = False
+    """It was disrupted, and all its pods must go before any is created again."""
 
 
 @dataclass
@@ -44,10 +48,19 @@ class History:
     earlier_failures: dict[str, int] = field(default_factory=dict)
     failed: dict[str, set[str]] = field(default_factory=dict)
     dismissed: set[str] = field(default_factory=set)
+    disrupted: set[str] = field(default_factory=set)
+
+    def disruptions(self, role: Role, pods: list[Pod]) -> list[Pod]:
+        """A pod stays what it was first seen as: disrupted even if it then exits with 0, or failed."""
+        self.disrupted.update({pod.metadata.uid for pod in pods if pod.disrupted} - self.failed_in(role))
+        return [pod for pod in pods if pod.metadata.uid in self.disrupted]
+
+    def failed_in(self, role: Role) -> set[str]:
+        return self.failed.setdefault(role.type, set())
 
     def count_failures(self, role: Role, pods: list[Pod], stored: Status) -> int:
         """All the failed pods that the role has had. Asking twice counts none twice."""
-        failed = self.failed.setdefault(role.type, set())
+        failed = self.failed_in(role)
         failed.update(pod.metadata.uid for pod in pods if pod.failed)
         if role.type not in self.earlier_failures:  # the controller has just started
             counted = stored.get("replicaStatuses", {}).get(role.type, {}).get("failed", 0)
@@ -60,6 +73,27 @@ def state_of(stored: Status) -> State | None:
     true = {each["type"] for each in stored.get("conditions") or () if each["status"] == "True"}
     order: tuple[State, ...] = ("Succeeded", "Failed", "Suspended", "Restarting", "Running", "Created")
     return next((state for state in order if state in true), None)
+
+
+def is_being_cleared(stored: Status) -> bool:
+    """Whether the job's pods are all to be deleted, so that nothing which becomes of them counts."""
+    state = state_of(stored)
+    reasons = (each.get("reason") or "" for each in stored.get("conditions") or () if each["type"] == state)
+    return state == "Suspended" or (state == "Restarting" and any(r.endswith(_DISRUPTED) for r in reasons))
+
+
+def started_late(job: Framework, pods: Mapping[str, Pod], turns: Mapping[str, int]) -> list[Pod]:
+    """Running pods that started once the job had succeeded. `turns` orders the changes of phase, by uid."""
+
+    def turn(pod: Pod) -> int:
+        return turns.get(pod.metadata.uid, 0)
+
+    done = sorted((pod for pod in pods.values() if pod.status.phase == "Succeeded"), key=turn)
+    names = [pod.metadata.name for pod in done]
+    decisive = bisect_left(range(len(done)), True, key=lambda n: job.has_succeeded(set(names[: n + 1])))
+    if decisive == len(done):
+        return []
+    return [pod for pod in pods.values() if _is_active(pod) and turn(pod) > turn(done[decisive])]
 
 
 def final(pods: Mapping[str, Pod], stored: Status) -> Json:
@@ -82,59 +116,92 @@ def assess(job: Framework, pods: Mapping[str, Pod], stored: Status, history: His
     if state_of(stored) == "Suspended" and (pods or not resuming):
         return _suspended(stored, kind)
 
+    started = (stored.get("startTime") if not resuming else None) or timestamp()
+    seconds = policy.active_deadline_seconds
+    deadline = None if seconds is None else parse_time(started) + seconds
+    overdue = None
+    if deadline is not None and now >= deadline:
+        overdue = f"The job was active for its activeDeadlineSeconds of {seconds}."
+    if not resuming and is_being_cleared(stored):
+        status: Json = {"replicaStatuses": _only_failures(stored)}
+        if policy.suspend:
+            return _suspended(stored, kind)
+        if overdue:
+            return _conclude(kind, stored, status, "Failed", overdue)
+        if pods:
+            return Progress("Restarting", status, deadline=deadline, requeues=True)
+        result = _conclude(kind, stored, status, "Created", "The job is queued again.", reason="Requeued")
+        return replace(result, deadline=deadline)
+
+    current = {
+        role.type: [
+            pods[n] for n in role.pod_names if n in pods and pods[n].metadata.uid not in history.dismissed
+        ]
+        for role in job.spec.roles.values()
+    }
+    disruptions = [
+        (role, pod)
+        for role in job.spec.roles.values()
+        for pod in history.disruptions(role, current[role.type])
+    ]
+    is_elastic = (policy.scheduling_policy.min_available or job.spec.size) < job.spec.size
+    missed = next((pod for role, pod in disruptions if not (is_elastic or job.goes_on_without(role))), None)
+
     counts: dict[str, dict[str, int]] = {}
     succeeded: set[str] = set()
     failures: list[tuple[Role, Pod]] = []
     restarts = 0
     for role in job.spec.roles.values():
-        own = [pods[n] for n in role.pod_names if n in pods and pods[n].metadata.uid not in history.dismissed]
-        failed = history.count_failures(role, own, stored)
+        own = [pod for pod in current[role.type] if pod.metadata.uid not in history.disrupted]
+        # Peers crash when they lose a replica that they need, which is no failure of theirs.
+        failed = history.count_failures(role, [] if missed else own, stored)
         # A pod that was told to stop has failed, even if it then exits with 0.
-        failures += [(role, pod) for pod in own if pod.metadata.uid in history.failed[role.type]]
-        own = [pod for pod in own if pod.metadata.uid not in history.failed[role.type]]
+        failures += [(role, pod) for pod in own if pod.metadata.uid in history.failed_in(role)]
+        own = [pod for pod in own if pod.metadata.uid not in history.failed_in(role)]
         done = [pod.metadata.name for pod in own if pod.status.phase == "Succeeded"]
         succeeded.update(done)
         counts[role.type] = {"active": sum(map(_is_active, own)), "succeeded": len(done), "failed": failed}
         if role.restart_policy in ("Always", "OnFailure"):
             restarts += sum(pod.restarts for pod in own if not pod.finished)
 
-    started = stored.get("startTime") if not resuming else None
-    status: Json = {"replicaStatuses": counts, "startTime": started or timestamp()}
+    status = {"replicaStatuses": counts, "startTime": started}
     if job.has_succeeded(succeeded):
         for replicas in counts.values():
             replicas.update(active=0, succeeded=replicas["succeeded"] + replicas["active"])
         return _conclude(kind, stored, status, "Succeeded")
     if policy.suspend:
         return _suspended(stored, kind)
+    if missed and not overdue:
+        note = f"Pod {missed.metadata.name} was disrupted, so all pods are deleted and the job queues again."
+        result = _conclude(kind, stored, status, "Restarting", note, reason=_DISRUPTED)
+        return replace(result, deadline=deadline, news=(kind + _DISRUPTED, note), requeues=True)
 
-    deadline = None
-    if policy.active_deadline_seconds is not None:
-        deadline = parse_time(status["startTime"]) + policy.active_deadline_seconds
     problem = next(filter(None, (_fatal(job, role, pod) for role, pod in failures)), None)
     if not problem and policy.backoff_limit is not None:
         replaced = sum(replicas["failed"] for replicas in counts.values())
         if restarts >= max(policy.backoff_limit, 1) or replaced > policy.backoff_limit:
             problem = f"The job has reached its backoffLimit of {policy.backoff_limit}."
-    if not problem and deadline is not None and now >= deadline:
-        problem = f"The job was active for its activeDeadlineSeconds of {policy.active_deadline_seconds}."
-    if problem:
+    if problem := problem or overdue:
         return _conclude(kind, stored, status, "Failed", problem)
 
     if resuming:
         result = _conclude(kind, stored, status, "Created", "The job was resumed.", reason="Resumed")
-    elif failures:
+    elif failures or disruptions:
         result = _conclude(kind, stored, status, "Restarting")
     elif counts[job.deciding_role.type]["active"]:
         result = _conclude(kind, stored, status, "Running")
     else:
         result = _conclude(kind, stored, status, state_of(stored) or "Created")
-    return replace(result, to_replace=tuple(pod for _, pod in failures), deadline=deadline)
+    return replace(result, to_replace=tuple(pod for _, pod in (*failures, *disruptions)), deadline=deadline)
 
 
 def _suspended(stored: Status, kind: str) -> Progress:
-    counts = {t: {"failed": r.get("failed", 0)} for t, r in stored.get("replicaStatuses", {}).items()}
-    status = {"replicaStatuses": counts, "startTime": None}
+    status = {"replicaStatuses": _only_failures(stored), "startTime": None}
     return _conclude(kind, stored, status, "Suspended")
+
+
+def _only_failures(stored: Status) -> Json:
+    return {t: {"failed": r.get("failed", 0)} for t, r in stored.get("replicaStatuses", {}).items()}
 
 
 def _conclude(
