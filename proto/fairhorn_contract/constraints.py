@@ -67,6 +67,9 @@ class Taint(Strict, frozen=True):
     effect: str = ""
 
 
+CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
+
+
 class Toleration(Strict, frozen=True):
     key: str | None = None
     value: str | None = None

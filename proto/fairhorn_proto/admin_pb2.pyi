@@ -377,6 +377,7 @@ class Queue(_message.Message):
     ALLOCATIONS_FIELD_NUMBER: _builtins.int
     WAITING_ASKS_FIELD_NUMBER: _builtins.int
     MAX_APPLICATIONS_FIELD_NUMBER: _builtins.int
+    STARTING_APPLICATIONS_FIELD_NUMBER: _builtins.int
     partition: _builtins.str
     path: _builtins.str
     leaf: _builtins.bool
@@ -384,13 +385,15 @@ class Queue(_message.Message):
     """False for a queue that a placement rule created."""
     draining: _builtins.bool
     running_applications: _builtins.int
-    """The counts cover the whole subtree."""
+    """The counts cover the whole subtree. These applications are in the state Running."""
     waiting_applications: _builtins.int
     """Applications with at least one waiting ask."""
     allocations: _builtins.int
     waiting_asks: _builtins.int
     max_applications: _builtins.int
     """Zero is unlimited."""
+    starting_applications: _builtins.int
+    """Not running, but counted against max_applications: they have placeholders or a reservation."""
     @_builtins.property
     def guaranteed(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]: ...
     @_builtins.property
@@ -418,10 +421,11 @@ class Queue(_message.Message):
         allocations: _builtins.int = ...,
         waiting_asks: _builtins.int = ...,
         max_applications: _builtins.int = ...,
+        starting_applications: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocated", b"allocated", "allocations", b"allocations", "draining", b"draining", "guaranteed", b"guaranteed", "leaf", b"leaf", "managed", b"managed", "max", b"max", "max_applications", b"max_applications", "partition", b"partition", "path", b"path", "pending", b"pending", "running_applications", b"running_applications", "waiting_applications", b"waiting_applications", "waiting_asks", b"waiting_asks"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocated", b"allocated", "allocations", b"allocations", "draining", b"draining", "guaranteed", b"guaranteed", "leaf", b"leaf", "managed", b"managed", "max", b"max", "max_applications", b"max_applications", "partition", b"partition", "path", b"path", "pending", b"pending", "running_applications", b"running_applications", "starting_applications", b"starting_applications", "waiting_applications", b"waiting_applications", "waiting_asks", b"waiting_asks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -500,11 +504,14 @@ class Node(_message.Message):
     OCCUPIED_FIELD_NUMBER: _builtins.int
     ALLOCATIONS_FIELD_NUMBER: _builtins.int
     RESERVED_FOR_FIELD_NUMBER: _builtins.int
+    CORDONED_FIELD_NUMBER: _builtins.int
     partition: _builtins.str
     id: _builtins.str
     schedulable: _builtins.bool
     unlimited: _builtins.bool
     allocations: _builtins.int
+    cordoned: _builtins.bool
+    """It has the taint of a Kubernetes cordon, so only work that tolerates that is placed on it."""
     @_builtins.property
     def capacity(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]: ...
     @_builtins.property
@@ -529,10 +536,11 @@ class Node(_message.Message):
         occupied: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         allocations: _builtins.int = ...,
         reserved_for: _abc.Iterable[_builtins.str] | None = ...,
+        cordoned: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocated", b"allocated", "allocations", b"allocations", "capacity", b"capacity", "id", b"id", "occupied", b"occupied", "partition", b"partition", "reserved_for", b"reserved_for", "schedulable", b"schedulable", "unlimited", b"unlimited"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocated", b"allocated", "allocations", b"allocations", "capacity", b"capacity", "cordoned", b"cordoned", "id", b"id", "occupied", b"occupied", "partition", b"partition", "reserved_for", b"reserved_for", "schedulable", b"schedulable", "unlimited", b"unlimited"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,6 +1,16 @@
-"""Fairhorn's deterministic core. The names here are public; the modules below are internal."""
+"""Fairhorn's deterministic core. The names in `__all__` are public.
 
+The others here are the read side, for Fairhorn's own server and command line. Like the modules below, they
+may change in any release.
+"""
+
+from .app_tags import is_forced as is_forced
 from .config import Config, ConfigError, load_config
+from .insight.answers import Cause as Cause
+from .insight.answers import DryRun as DryRun
+from .insight.answers import Explanation as Explanation
+from .insight.answers import Reason as Reason
+from .insight.answers import WaitingAsks as WaitingAsks
 from .messages import (
     ApplicationSpec,
     AppState,
@@ -12,7 +22,35 @@ from .messages import (
     StateChanged,
     Termination,
 )
+from .placement import RECOVERY_QUEUE as RECOVERY_QUEUE
+from .record import AllocationReleased as AllocationReleased
+from .record import ApplicationAdded as ApplicationAdded
+from .record import ApplicationRejected as ApplicationRejected
+from .record import ApplicationRemoved as ApplicationRemoved
+from .record import AskAdded as AskAdded
+from .record import AskCancelled as AskCancelled
+from .record import AskChanged as AskChanged
+from .record import Entry as Entry
+from .record import ForeignAdded as ForeignAdded
+from .record import ForeignRemoved as ForeignRemoved
+from .record import NodeAdded as NodeAdded
+from .record import NodeChanged as NodeChanged
+from .record import NodeRemoved as NodeRemoved
+from .record import PlaceholderReplaced as PlaceholderReplaced
+from .record import QueueAdded as QueueAdded
+from .record import QueueChanged as QueueChanged
+from .record import QueueRemoved as QueueRemoved
 from .scheduler import Scheduler
+from .views.frozen import ApplicationView as ApplicationView
+from .views.frozen import AskView as AskView
+from .views.frozen import Fault as Fault
+from .views.frozen import NodeView as NodeView
+from .views.frozen import PartitionView as PartitionView
+from .views.frozen import QueueUsage as QueueUsage
+from .views.frozen import QueueView as QueueView
+from .views.frozen import UsageKind as UsageKind
+from .views.frozen import UsageView as UsageView
+from .views.reader import PartitionReader as PartitionReader
 
 __all__ = [
     "AppState",

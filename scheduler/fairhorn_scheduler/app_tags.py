@@ -40,13 +40,18 @@ def read_app_tags(app_id: str, tags: Mapping[str, str]) -> AppTags:
             f"application {quote(app_id)}: tag {GANG_MIN} must be a positive integer, not {quote(gang_min)}"
         )
     return AppTags(
-        forced=find_tag(tags, FORCE_CREATE) in _TRUE,
+        forced=is_forced(tags),
         quota=_resources(find_tag(tags, NAMESPACE_QUOTA)),
         guaranteed=_resources(find_tag(tags, NAMESPACE_GUARANTEED)),
         max_applications=_count(find_tag(tags, NAMESPACE_MAX_APPLICATIONS)),
         created_at=float(_count(tags.get(APPLICATION_CREATION_TIME))) or None,  # its case matters
         gang_min=_count(gang_min),
     )
+
+
+def is_forced(tags: Mapping[str, str]) -> bool:
+    """Whether an application must be accepted, because its work already runs."""
+    return find_tag(tags, FORCE_CREATE) in _TRUE
 
 
 def find_tag(tags: Mapping[str, str], key: str) -> str | None:

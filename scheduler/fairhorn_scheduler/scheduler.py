@@ -8,8 +8,10 @@ from .intake.reload import reconfigure
 from .intake.terms import TermsReader
 from .messages import ApplicationSpec, AskSpec, Decision, Rejected, Termination
 from .policy.allocator import Allocator
+from .record import Record
 from .state.partition import Partition
 from .state.timers import Clock
+from .views.reader import Reader
 
 
 class Scheduler:
@@ -23,8 +25,9 @@ class Scheduler:
     def __init__(self, config: Config, now: float = 0.0) -> None:
         self.config = config
         self.partitions: dict[str, Partition] = {}
+        self.reader = Reader(self)
+        self.record = Record()
         self._clock = Clock(now)
-        self._decisions: list[Decision] = []
         self._allocators: dict[str, Allocator] = {}
         self._readers: dict[str, TermsReader] = {}
         self._reloads = 0
@@ -52,9 +55,7 @@ class Scheduler:
 
     def take_decisions(self) -> list[Decision]:
         """The decisions since the last call, in the order that they were made."""
-        decisions = self._decisions.copy()
-        self._decisions.clear()
-        return decisions
+        return self.record.take_decisions()
 
     def check_config(self, config: Config) -> None:
         """Raises ConfigError if `reconfigure` would refuse it, which is when it drops a partition in use."""
@@ -76,7 +77,8 @@ class Scheduler:
         self.check_config(config)
         wanted = {partition.name: partition for partition in config.partitions}
         for name in [name for name in self.partitions if name not in wanted]:
-            del self.partitions[name], self._allocators[name], self._readers[name]
+            self.partitions.pop(name).queues.close()
+            del self._allocators[name], self._readers[name]
         for name, partition_config in wanted.items():
             if name in self.partitions:
                 reconfigure(self.partitions[name], partition_config)
@@ -142,7 +144,7 @@ class Scheduler:
             asks.release(found, application_id, key, termination)
 
     def _add_partition(self, config: PartitionConfig) -> None:
-        partition = self.partitions[config.name] = Partition(config, self._clock, self._decisions)
+        partition = self.partitions[config.name] = Partition(config, self._clock, self.record)
         self._allocators[config.name] = Allocator(partition)
         self._readers[config.name] = TermsReader(partition.shapes)
 

@@ -39,12 +39,11 @@ class _Collector:
             self._least_unexplained = sys.getallocatedblocks() - explained
 
     def _explained_blocks(self) -> int:
+        managers = self._registry.managers.values() if self._registry else ()
+        sizes = [partition.size() for rm in managers for partition in rm.scheduler.reader.partitions()]
         return sum(
-            each.ask_count * _ASK_BLOCKS
-            + len(each.nodes) * _NODE_BLOCKS
-            + len(each.apps) * _APPLICATION_BLOCKS
-            for rm in (self._registry.managers.values() if self._registry else ())
-            for each in rm.scheduler.partitions.values()
+            size.asks * _ASK_BLOCKS + size.nodes * _NODE_BLOCKS + size.applications * _APPLICATION_BLOCKS
+            for size in sizes
         )
 
 

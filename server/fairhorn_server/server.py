@@ -11,8 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fairhorn_scheduler.config import Config, load_config
-from fairhorn_scheduler.config.bounds import MAX_BYTES
+from fairhorn_scheduler.config import MAX_BYTES, Config, load_config
 
 from .driver.registry import Registry
 from .errors import StartupError

@@ -59,6 +59,7 @@ QUEUES = admin.ListQueuesResponse(
             max={"vcore": 5000},
             allocated={"vcore": 2500},
             running_applications=1,
+            starting_applications=1,
             max_applications=3,
         ),
         queue("root.a-b", draining=True),
@@ -72,7 +73,7 @@ def test_queues_are_a_tree_measured_against_the_nearest_maximum(script):
         "QUEUE              RUNNING  WAITING  RESOURCE  USED  GUARANTEED  MAX  USAGE            PENDING",
         "root               1        0        memory    0     -           8Gi  ░░░░░░░░░░   0%  -",
         "│                                    vcore     2.5   -           10   ██░░░░░░░░  25%  -",
-        "├─ a               1/3      0        vcore     2.5   -           5    █████░░░░░  50%  -",
+        "├─ a               1+1/3    0        vcore     2.5   -           5    █████░░░░░  50%  -",
         "│  └─ x            0        0        vcore     2.5   0.5         -    █████░░░░░  50%  0.1",
         "└─ a-b (draining)  0        0",
     ]
@@ -86,13 +87,19 @@ def test_every_page_is_fetched_with_the_token_and_the_rm(script):
     drained = admin.Node(id="b", capacity={"vcore": 4000}, allocated={"vcore": 1000}, occupied={"vcore": 500})
     pages = [
         admin.ListNodesResponse(nodes=[drained], next_page_token="more"),
-        admin.ListNodesResponse(nodes=[admin.Node(id="a", schedulable=True, unlimited=True)]),
+        admin.ListNodesResponse(
+            nodes=[
+                admin.Node(id="a", schedulable=True, unlimited=True),
+                admin.Node(id="c", schedulable=True, cordoned=True),
+            ]
+        ),
     ]
     result = script(["nodes"], "ListNodes", *pages, FAIRHORN_TOKEN="s3cret", FAIRHORN_RM="east")
     assert result.stdout.splitlines() == [
         "NODE  STATE        ALLOCATIONS  vcore        OF WHICH FOREIGN",
         "a     schedulable  0            0/unlimited",
         "b     drained      0            1.5/4        0.5 vcore",
+        "c     cordoned     0            -",
     ]
     assert [(each.rm_id, each.page_token) for each in script.requests] == [("east", ""), ("east", "more")]
     assert [each["authorization"] for each in script.metadata] == ["Bearer s3cret"] * 2

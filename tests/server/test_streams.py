@@ -271,4 +271,4 @@ async def test_calls_keep_moving_while_a_core_is_always_busy(server, rm, monkeyp
     for _ in range(4):
         slices.count = 0
         assert set(await asyncio.gather(*(rm.health() for _ in range(60)))) == {SERVING}
-        assert slices.count < 180  # gRPC's stall, which driver/turns.py describes, would take over 200
+        assert slices.count < 180  # gRPC's stall, which driver/pacing.py describes, would take over 200

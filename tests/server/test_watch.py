@@ -5,7 +5,7 @@ import asyncio
 from grpc import StatusCode
 
 from fairhorn_proto import admin_pb2 as admin
-from fairhorn_server.rpc import watch
+from fairhorn_scheduler import PartitionReader
 from tests.server.harness import PATIENCE, SMALL_WINDOW, ask, config, node, refused, release
 
 
@@ -65,8 +65,8 @@ async def test_an_empty_state_is_caught_up_and_registering_again_aborts(rm):
 
 
 async def test_watchers_share_one_look_at_an_unchanged_state(rm, monkeypatch):
-    looks, waiting = [], watch.waiting
-    monkeypatch.setattr(watch, "waiting", lambda scheduler: looks.append(1) or waiting(scheduler))
+    looks, waiting = [], PartitionReader.reasons
+    monkeypatch.setattr(PartitionReader, "reasons", lambda reader: looks.append(1) or waiting(reader))
     await rm.start()
     mirrors = [Mirror(rm.watch(waiting=True)) for _ in range(5)]
     for mirror in mirrors:

@@ -5,8 +5,7 @@ import gc
 import pytest
 
 from fairhorn_proto import si_pb2 as si
-from fairhorn_scheduler.messages import Placed
-from fairhorn_scheduler.state.application import Application
+from fairhorn_scheduler import ApplicationSpec, Placed
 from tests.server.harness import app, ask, config, eventually, node, release
 from tests.web.harness import DYNAMIC, next_line, tell
 from tests.web.schema import check
@@ -48,9 +47,9 @@ async def test_the_life_of_an_application(rm, http, news):
     await tell(rm.allocations, allocations=[ask("k1"), ask("orphan", "bad"), ask("k2", slots=9)])
     assert await news() == [
         (APP, ADD, 201, "app", "k1"),
+        (APP, SET, 204, "app", ""),
         (APP, ADD, 201, "app", "k2"),
         (REQUEST, 0, 0, "orphan", "bad"),
-        (APP, SET, 204, "app", ""),
         (APP, ADD, 200, "app", "k1"),
         (NODE, ADD, 303, "n1", "k1"),
         (APP, SET, 206, "app", ""),
@@ -91,10 +90,10 @@ async def test_changes_to_nodes_and_queues(rm, news):
     limited = {"name": "a", "resources": {"max": {"slots": 2}, "guaranteed": {"slots": 1}}}
     await rm.call("UpdateConfiguration", config=config(limited, {"name": "b", "parent": True}))
     assert await news() == [
-        (QUEUE, REMOVE, 0, "root.c", ""),
         (QUEUE, SET, 403, "root.a", ""),
         (QUEUE, SET, 404, "root.a", ""),
         (QUEUE, SET, 402, "root.b", ""),
+        (QUEUE, REMOVE, 0, "root.c", ""),
     ]
 
 
@@ -181,7 +180,7 @@ async def test_nothing_piles_up_under_churn(rm, http):
 
     def alive():
         gc.collect()
-        return sum(type(each) in (Placed, Application) for each in gc.get_objects())
+        return sum(type(each) in (Placed, ApplicationSpec) for each in gc.get_objects())
 
     counts = []
     for wave in range(12):

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from fairhorn_proto import si_pb2 as si
-from fairhorn_server.driver.turns import TURNS
-from fairhorn_server.web import pacing, replies
+from fairhorn_server.driver import pacing
+from fairhorn_server.web import replies
 from fairhorn_server.web.rest import events, nodes
 from tests.server.harness import app, ask, eventually, node, release
 from tests.web.harness import DYNAMIC, PARTITION, tell
@@ -122,7 +122,8 @@ async def test_a_stream_that_is_not_read_is_dropped(rm, http, monkeypatch):
     await rm.add([node(f"{number}{'x' * 1000}") for number in range(1000)])
 
     async def dropped():
-        await rm.add([node(f"{n}{'x' * 1000}", action=si.NodeInfo.DRAIN_NODE) for n in range(1000)])
+        for action in (si.NodeInfo.DRAIN_NODE, si.NodeInfo.DRAIN_TO_SCHEDULABLE):
+            await rm.add([node(f"{n}{'x' * 1000}", action=action) for n in range(1000)])
         return "eventStreams" not in await http.get("/debug/fullstatedump")
 
     await eventually(dropped)
@@ -140,7 +141,7 @@ async def test_the_loop_turns_many_times_between_slices(monkeypatch):
     while not reading.done():
         turns += 1
         await asyncio.sleep(0)
-    assert turns >= TURNS * len(reading.result())
+    assert turns >= pacing.TURNS * len(reading.result())
 
 
 @pytest.mark.parametrize("path", ["/ws/v1/partitions", "/debug/fullstatedump", "/page/partitions"])

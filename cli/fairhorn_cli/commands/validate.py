@@ -28,8 +28,7 @@ def validate(
       fairhorn validate queues.yaml
       kubectl get configmap yunikorn-configs -o yaml | fairhorn validate -
     """
-    from fairhorn_scheduler.config import ConfigError, load_config
-    from fairhorn_scheduler.config.bounds import MAX_BYTES
+    from fairhorn_scheduler.config import MAX_BYTES, ConfigError, load_config
 
     with sys.stdin.buffer if file == "-" else open(file, "rb") as stream:
         source = stream.read(MAX_BYTES + 1)

@@ -4,9 +4,14 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from fairhorn_scheduler.config import ConfigError, PlacementRule, Problem, QueueConfig, load_config
-from fairhorn_scheduler.config.report import Report
-from fairhorn_scheduler.config.source import decode
+from fairhorn_scheduler.config import (
+    ConfigError,
+    PlacementRule,
+    Problem,
+    QueueConfig,
+    config_text,
+    load_config,
+)
 
 _ACCOUNT = re.compile(r"\*|system:serviceaccount:[^:]+:[^:]+")
 _ACCOUNT_GROUP = re.compile(r"\*|system:authenticated|system:serviceaccounts(:[^:]+)?")
@@ -16,7 +21,7 @@ _Names = tuple[str, Iterable[str], Iterable[str]]  # where they stand, the users
 
 def read_queues(path: Path) -> str:
     """The text of a file that loads, or ConfigError."""
-    text = decode(path.read_bytes(), Report())
+    text = config_text(path.read_bytes())
     if not text.strip():
         raise ConfigError([Problem(0, "the file is empty")])
     review(text, trust_user_annotation=True)

@@ -18,7 +18,6 @@ from fairhorn_scheduler import (
     Scheduler,
     Termination,
 )
-from fairhorn_scheduler.insight.waiting import waiting
 
 from .model import Job, Node
 
@@ -87,6 +86,7 @@ class _Replay:
     def __init__(self, nodes: Sequence[Node], config: Config, backfill: bool) -> None:
         self._core = Scheduler(config)
         self._partition = partition_of(config)
+        (self._reader,) = (each for each in self._core.reader.partitions() if each.name == self._partition)
         self._backfill = backfill
         self._active: dict[str, _Active] = {}
         self._endings: list[tuple[float, int, _Active, Stint]] = []
@@ -108,7 +108,7 @@ class _Replay:
             self._settle()
             progress(len(histories) - len(arrivals) - len(self._active))
         # Nothing runs and nothing more will come, so the reasons that remain are final.
-        for asks in waiting(self._core):
+        for asks in filter(None, self._reader.reasons()):
             history = self._active[asks.application_id].history
             history.problem = history.problem or asks.message
         for active in self._active.values():
@@ -144,7 +144,8 @@ class _Replay:
             self._core.add_application(
                 self._partition, ApplicationSpec(job.name, job.queue, job.user or "nobody", job.groups, tags)
             )
-            active.history.queue = self._core.partitions[self._partition].apps[job.name].queue.path
+            if accepted := self._reader.application(job.name):
+                active.history.queue = accepted.queue
             for task in active.asked:
                 self._core.submit(self._partition, job.name, str(task), active.spec)
         except Rejected as rejection:

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from fairhorn_cli.terminal import fail, report
 from fairhorn_scheduler import Config, ConfigError, Rejected, load_config
-from fairhorn_scheduler.config import Problem
-from fairhorn_scheduler.config.bounds import MAX_BYTES
+from fairhorn_scheduler.config import MAX_BYTES, Problem
 
 from .formats import InputError, Source, read_jobs, read_nodes
 from .measures import Run, measure

@@ -27,8 +27,7 @@ def queue_tree(queues: Sequence[admin.Queue]) -> list[str]:
             branch = indents[parent] + ("└─ " if last else "├─ ")
             indents[own] = indents[parent] + ("   " if last else "│  ")
         name = drawing(branch) + queue.path.rpartition(".")[2] + (" (draining)" if queue.draining else "")
-        running = f"{queue.running_applications}/{queue.max_applications or ''}".rstrip("/")
-        first = [queue.partition if several else "", name, running, str(queue.waiting_applications)]
+        first = [queue.partition if several else "", name, _running(queue), str(queue.waiting_applications)]
         rest = ["", drawing(indents[own] + ("│" if own in last_child else "")), "", ""]
         for head, usage in zip_longest(
             [first], list(_usage(queue, ceilings[own])) or [[""] * 6], fillvalue=rest
@@ -56,7 +55,7 @@ def node_table(nodes: Sequence[admin.Node]) -> list[str]:
         [
             node.partition if several else "",
             node.id,
-            "schedulable" if node.schedulable else "drained",
+            "drained" if not node.schedulable else "cordoned" if node.cordoned else "schedulable",
             str(node.allocations),
             *(_node_usage(node, name) for name in types),
             _amounts(node.occupied),
@@ -102,6 +101,13 @@ def application_table(applications: Sequence[admin.Application], now: float) -> 
 
 def _parent(queue: admin.Queue) -> str:
     return queue.path.rpartition(".")[0]
+
+
+def _running(queue: admin.Queue) -> str:
+    if not queue.max_applications:
+        return str(queue.running_applications)
+    starting = f"+{queue.starting_applications}" if queue.starting_applications else ""
+    return f"{queue.running_applications}{starting}/{queue.max_applications}"
 
 
 def _usage(queue: admin.Queue, ceiling: Mapping[str, int]) -> Iterator[list[str]]:

@@ -21,6 +21,11 @@ def decode(source: str | bytes, report: Report) -> str:
     return source.removeprefix("\N{BYTE ORDER MARK}")
 
 
+def config_text(source: bytes) -> str:
+    """A file's text as `load_config` reads it, for sending on. Raises ConfigError if it is too large."""
+    return decode(source, Report())
+
+
 def find_queues(text: str, report: Report) -> tuple[Node | None, str]:
     """The configuration, if there is one, and its own text without any ConfigMap or Helm values around it."""
     documents = _documents(text, report)

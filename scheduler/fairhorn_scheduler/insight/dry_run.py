@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from ..intake.applications import apply_quota_tags, vet
 from ..intake.terms import TermsReader
 from ..messages import ApplicationSpec, AskSpec, Rejected
 from ..policy.fit import find_nodes
 from ..policy.preemption.search import Search
-from ..scheduler import Scheduler
 from ..state.application import Application, Gang
 from ..state.ask import Ask, Terms, line_order
 from ..state.node import Node
@@ -23,12 +23,15 @@ from .prospects import prospect, with_prospect
 from .rehearsal import rehearsing
 from .survey import Survey
 
+if TYPE_CHECKING:
+    from ..scheduler import Scheduler
+
 MOST_ASKS = 10_000
 MOST_KINDS = 64
 
 
 def dry_run(
-    scheduler: Scheduler, partition: str, app: ApplicationSpec, asks: Sequence[tuple[AskSpec, int]]
+    scheduler: "Scheduler", partition: str, app: ApplicationSpec, asks: Sequence[tuple[AskSpec, int]]
 ) -> DryRun:
     """Each spec comes with its number of asks. More than one in all start together, as a gang."""
     try:

@@ -1,12 +1,12 @@
 """The full answer to "why is it waiting?", for an application, an ask or a pod."""
 
 from itertools import islice, takewhile
+from typing import TYPE_CHECKING
 
 from fairhorn_contract.tags import POD_NAME, POD_NAMESPACE
 
 from ..messages import AppState, Termination
 from ..policy.preemption.search import Search
-from ..scheduler import Scheduler
 from ..state.application import Application, EndedApplication
 from ..state.ask import Ask
 from ..state.partition import Partition
@@ -21,6 +21,9 @@ from .prospects import prospect, with_prospect
 from .survey import Survey
 from .work import NOT_REACHED, GangHolds, Lot, by_age, lots_of
 
+if TYPE_CHECKING:
+    from ..scheduler import Scheduler
+
 _MOST_ANSWERS = 20
 _MOST_WORK = 30_000  # nodes and applications looked at; the first answer is given whatever it costs
 _MOST_RIVALS = 2000
@@ -32,7 +35,7 @@ _LEAVING = {
 }
 
 
-def explain(scheduler: Scheduler, id: str) -> list[Explanation]:
+def explain(scheduler: "Scheduler", id: str) -> list[Explanation]:
     """`id` is an application, an ask's key, or `namespace/pod`. Empty if nothing has that name."""
     partitions = [partition for _, partition in sorted(scheduler.partitions.items())]
     for look_up in (_application_named, _asks_named, _ended_named):

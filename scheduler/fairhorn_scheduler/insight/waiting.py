@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 from ..policy.fit import blocking_limit, find_nodes, full_slot
-from ..scheduler import Scheduler
 from ..state.application import Application
 from ..state.ask import Ask
 from ..state.limit import Limit
@@ -21,18 +21,25 @@ from .scarcity import Verdict, is_kept_out, why_no_nodes
 from .survey import Survey
 from .work import NOT_REACHED, GangHolds, Lot, awaited_releases, by_age, lots_of
 
+if TYPE_CHECKING:
+    from ..scheduler import Scheduler
+
 _AWAITS_VICTIMS = "the resource manager has yet to confirm the release of work that makes room for it"
 
 
-def waiting(scheduler: Scheduler) -> Iterator[WaitingAsks]:
+def waiting(scheduler: "Scheduler") -> Iterator[WaitingAsks]:
     """Commands may run between items. An ask that waits from the first item to the last is given once."""
     for _, partition in sorted(scheduler.partitions.items()):
-        if apps := by_age(partition.apps.values()):
-            timed = partition.ledger.endings
-            starts = Estimates(partition, FOR_A_WATCH, steady=True).times() if timed else {}
-            reasons = _Reasons(partition, starts)
-            for app in apps:
-                yield from reasons.of(app)
+        yield from waiting_in(partition)
+
+
+def waiting_in(partition: Partition) -> Iterator[WaitingAsks]:
+    if apps := by_age(partition.apps.values()):
+        timed = partition.ledger.endings
+        starts = Estimates(partition, FOR_A_WATCH, steady=True).times() if timed else {}
+        reasons = _Reasons(partition, starts)
+        for app in apps:
+            yield from reasons.of(app)
 
 
 def waiting_of(partition: Partition, app: Application) -> list[WaitingAsks]:

@@ -8,8 +8,9 @@ from fairhorn_contract.units import format_resources
 
 from ..app_tags import AppTags, read_app_tags
 from ..config.names import is_user_name
-from ..messages import ApplicationSpec, AppState, Rejected, Termination
+from ..messages import ApplicationSpec, AppState, Rejected
 from ..placement import RECOVERY_QUEUE, place
+from ..record import ApplicationAdded, ApplicationRejected
 from ..state.application import Application, EndedApplication, Gang
 from ..state.partition import Partition
 from ..state.queue import Queue
@@ -31,9 +32,14 @@ def add(partition: Partition, spec: ApplicationSpec) -> None:
         partition.rejected.append(
             EndedApplication(brief, "", AppState.REJECTED, now, None, now, log, rejection=str(rejection))
         )
+        if partition.record.is_kept:
+            named = spec.queue.lower() if spec.queue.lower() in partition.queues.by_path else ""
+            partition.record.add(ApplicationRejected(partition.name, brief.id, named))
         raise
     queue = partition.queues.leaf_for(preview.path)
+    old_config = queue.config
     if apply_quota_tags(queue, tags):
+        partition.record.queue_configured(partition.name, queue.path, old_config, queue.config)
         partition.queues.measure(queue)
         if queue.apps:
             recharge(partition, list(queue.apps.values()))
@@ -45,6 +51,8 @@ def add(partition: Partition, spec: ApplicationSpec) -> None:
     app.charged_group, accounts = accounts_for(spec, queue)
     partition.ledger.set_accounts(app, accounts)
     partition.apps[spec.id] = queue.apps[spec.id] = app
+    if partition.record.is_kept:
+        partition.record.add(ApplicationAdded(partition.name, spec.id, queue.path))
 
 
 def remove(partition: Partition, application_id: str) -> None:
@@ -53,9 +61,7 @@ def remove(partition: Partition, application_id: str) -> None:
         return
     partition.retire(app)
     for ask in list(app.asks.values()):
-        if ask.node:
-            partition.announce_release(ask, Termination.STOPPED_BY_RM, "its application was removed")
-        partition.remove(ask)
+        partition.stop(ask, "its application was removed")
     partition.close_books(app)
 
 

@@ -7,6 +7,7 @@ from fairhorn_contract.constraints import NO_CONSTRAINTS
 from fairhorn_contract.tags import CONSTRAINTS, STOPPING
 
 from ..messages import AppState, AskSpec, Rejected, Termination
+from ..record import AskAdded, AskChanged, ForeignAdded
 from ..state.application import Application, Gang
 from ..state.ask import Ask, Terms
 from ..state.node import Node
@@ -63,6 +64,8 @@ def repeat_last(partition: Partition, application_id: str, key: str, spec: AskSp
     group.asks.append(ask)
     partition.ask_count += 1
     partition.version += 1
+    if partition.record.is_kept:
+        partition.record.add(AskAdded(partition.name, application_id, key, spec.resources))
     return True
 
 
@@ -82,9 +85,10 @@ def release(partition: Partition, application_id: str, key: str, termination: Te
         waiting = () if termination is Termination.TIMEOUT else app.waiting_asks()
         asks = [*waiting, *app.allocations()]
     for ask in asks:
-        if ask.node and stopped:
-            partition.announce_release(ask, termination, "released by the resource manager")
-        partition.remove(ask)
+        if stopped or not ask.node:
+            partition.stop(ask, "released by the resource manager")
+        else:
+            partition.remove(ask)
 
 
 def _node(partition: Partition, key: str, node_id: str) -> Node:
@@ -116,6 +120,8 @@ def _add(partition: Partition, app: Application, key: str, terms: Terms) -> Ask:
     ask = _new_ask(partition, key, terms)
     ask.app = app
     partition.admit(ask, app.asks)
+    if partition.record.is_kept:
+        partition.record.add(AskAdded(partition.name, app.spec.id, key, terms.spec.resources))
     if terms.created_at is not None and terms.created_at < app.submitted_at:
         app.submitted_at = terms.created_at
         partition.line.refresh(app)
@@ -142,6 +148,8 @@ def _submit_foreign(partition: Partition, key: str, terms: Terms, node: Node | N
     ask.placed_at = partition.clock.now
     partition.admit(ask, partition.foreign)
     partition.ledger.charge(ask, node)
+    if partition.record.is_kept:
+        partition.record.add(ForeignAdded(partition.name, key, node.id, terms.spec.resources))
 
 
 def _change(partition: Partition, ask: Ask, sent: Terms, listing: dict[str, Ask]) -> None:
@@ -163,6 +171,10 @@ def _change(partition: Partition, ask: Ask, sent: Terms, listing: dict[str, Ask]
     spec = replace(old.spec, resources=sent.spec.resources, tags={**old.spec.tags, **tags})
     ask.terms = replace(old, spec=spec, shape=ask.shape, constraints=source.constraints)
     partition.admit(ask, listing)
+    if partition.record.is_kept and node and ask.foreign:
+        partition.record.add(ForeignAdded(partition.name, ask.key, node.id, spec.resources))
+    elif partition.record.is_kept:
+        partition.record.add(AskChanged(partition.name, ask.app.id, ask.key, spec.resources))
     if node:
         partition.ledger.charge(ask, node)
         for policy in () if ask.foreign else partition.policies:

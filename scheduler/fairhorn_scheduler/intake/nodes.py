@@ -7,6 +7,7 @@ from fairhorn_contract.constraints import Taint, parse_taints
 from fairhorn_contract.tags import NODE_ID, NODE_PARTITION, NODE_TYPE, TAINTS, UNLIMITED
 
 from ..messages import Rejected, Termination
+from ..record import NodeAdded, NodeChanged, NodeRemoved
 from ..state.node import Node
 from ..state.partition import Partition
 from ..state.resources import without_zeros
@@ -32,6 +33,8 @@ def add(
     _set_attributes(partition, node, attributes, taints)
     _set_capacity(partition, node, capacity)
     _changed(partition, node)
+    if partition.record.is_kept:
+        partition.record.add(NodeAdded(partition.name, node_id, node.capacity))
 
 
 def update(
@@ -52,6 +55,8 @@ def update(
         )
     if capacity is not None and not node.unlimited and without_zeros(capacity) != node.capacity:
         _set_capacity(partition, node, capacity)
+        if partition.record.is_kept:
+            partition.record.add(NodeChanged(partition.name, node_id, capacity=node.capacity))
     _changed(partition, node)
 
 
@@ -59,6 +64,8 @@ def set_schedulable(partition: Partition, node_id: str, schedulable: bool) -> No
     node = partition.nodes.get(node_id)
     if node and node.schedulable != schedulable:
         node.schedulable = schedulable
+        if partition.record.is_kept:
+            partition.record.add(NodeChanged(partition.name, node_id, schedulable=schedulable))
         _changed(partition, node)
 
 
@@ -84,6 +91,8 @@ def remove(partition: Partition, node_id: str) -> None:
         partition.unlimited_node = None
     partition.version += 1
     partition.nodes_version += 1
+    if partition.record.is_kept:
+        partition.record.add(NodeRemoved(partition.name, node_id))
     for policy in partition.policies:
         policy.lost_with_node(lost)
 

@@ -46,7 +46,7 @@ def advance(partition: Partition, app: Application, event: Event) -> None:
     clock = partition.clock
     app.state, message = NEXT[app.state, event]
     app.log_state(clock.now)
-    partition.decisions.append(StateChanged(partition.name, app.id, app.state, clock.now, message))
+    partition.record.add(StateChanged(partition.name, app.id, app.state, clock.now, message))
     partition.version += 1
     clock.cancel(app.timer)
     app.timer = None

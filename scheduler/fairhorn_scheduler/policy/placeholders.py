@@ -1,6 +1,7 @@
 """Real asks take their placeholders' places, and placeholders that are not used in time are given up."""
 
 from ..messages import AppState, Termination
+from ..record import PlaceholderReplaced
 from ..state.application import Application, Gang, PlaceholderHistory
 from ..state.ask import Ask, line_order
 from ..state.changes import Changes
@@ -129,6 +130,9 @@ class Placeholders(Policy):
         partition = self.partition
         if not partition.is_live(real.app):
             return
+        if partition.record.is_kept:
+            names = (partition.name, real.app.id, real.key, placeholder.key)
+            partition.record.add(PlaceholderReplaced(*names, placeholder.created_at))
         is_large_enough = covers(dict(placeholder.shape.amounts), real.shape.amounts)
         # A drain does not stop it: the room is the gang's already.
         is_there = node.id in partition.nodes and real.shape.required_node in ("", node.id)

@@ -9,9 +9,11 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from fairhorn_contract.constraints import NO_CONSTRAINTS
+from fairhorn_contract.tags import INSTANCE_TYPE
 
 from ..config import PartitionConfig
-from ..messages import Decision, Placed, Released, Termination
+from ..messages import Placed, Released, Termination
+from ..record import AllocationReleased, ApplicationRemoved, AskCancelled, ForeignRemoved, Record
 from .application import Application, EndedApplication
 from .ask import Ask
 from .changes import Changes
@@ -33,11 +35,11 @@ _ENDED_APPLICATIONS_KEPT = 1000
 
 
 class Partition:
-    def __init__(self, config: PartitionConfig, clock: Clock, decisions: list[Decision]) -> None:
+    def __init__(self, config: PartitionConfig, clock: Clock, record: Record) -> None:
         self.name = config.name
         self.config = config
         self.clock = clock
-        self.decisions = decisions
+        self.record = record
         self.numbers = count()
 
         self.nodes: dict[str, Node] = {}
@@ -46,7 +48,7 @@ class Partition:
         self.index = NodeIndex(config.node_sort == "binpacking", config.resource_weights)
         self.nodes_version = 0  # goes up when what the empty partition could hold changes
 
-        self.queues = QueueTree(config.root)
+        self.queues = QueueTree(config, record)
         self.apps: dict[str, Application] = {}
         self.last_submission = -inf
         self.ended: deque[EndedApplication] = deque(maxlen=_ENDED_APPLICATIONS_KEPT)
@@ -91,6 +93,8 @@ class Partition:
         self.ledger.set_accounts(app, ())
         del app.queue.apps[app.id]
         app.steps_up = ()  # it refers to the application, which would otherwise wait for the collector
+        if self.record.is_kept:
+            self.record.add(ApplicationRemoved(self.name, app.id, app.queue.path))
         self.queues.prune(app.queue)
         self.version += 1
 
@@ -172,7 +176,7 @@ class Partition:
             ask.placed_at, waited = running_since, -1.0
         self.ledger.charge(ask, node)
         self.version += 1
-        self.decisions.append(Placed(self.name, app.spec.id, ask.key, node.id, terms.spec, waited))
+        self.record.add(Placed(self.name, app.spec.id, ask.key, node.id, terms.spec, waited))
         if app.placed == 1 or app.gang or terms.runtime < inf:
             for policy in self.policies:
                 policy.placed(ask)
@@ -201,15 +205,29 @@ class Partition:
             self.withdraw(ask)
         self.dismiss(ask, self.foreign if ask.foreign else ask.app.asks)
         self.version += 1
+        if self.record.is_kept and node and ask.foreign:
+            self.record.add(ForeignRemoved(self.name, ask.key, node.id, ask.terms.spec.resources))
         for policy in () if ask.foreign else self.policies:
             policy.removed(ask, node)
 
     def announce_release(self, ask: Ask, termination: Termination, message: str) -> None:
         spec, node_id = ask.terms.spec, ask.node.id if ask.node else ""
         names = (self.name, ask.app.id, ask.key)
-        self.decisions.append(
-            Released(*names, termination, message, spec.resources, spec.placeholder, node_id, ask.placed_at)
+        release = Released(
+            *names, termination, message, spec.resources, spec.placeholder, node_id, ask.placed_at
         )
+        self.record.add(release)
+        if self.record.is_kept and ask.node:
+            removed, instance_type = node_id not in self.nodes, ask.node.attributes.get(INSTANCE_TYPE, "")
+            self.record.add(AllocationReleased(self.name, release, self.clock.now, removed, instance_type))
+
+    def stop(self, ask: Ask, message: str) -> None:
+        """The resource manager has ended an allocation, or withdrawn a waiting ask."""
+        if ask.node:
+            self.announce_release(ask, Termination.STOPPED_BY_RM, message)
+        elif self.record.is_kept:
+            self.record.add(AskCancelled(self.name, ask.app.id, ask.key, ask.terms.spec.resources))
+        self.remove(ask)
 
     def reserve(
         self,

@@ -5,22 +5,24 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
 
-from ..config import LimitConfig, QueueConfig, Template
+from ..config import LimitConfig, PartitionConfig, QueueConfig, Template
 from ..config.properties import dynamic_settings
 from ..messages import ApplicationSpec
 from ..placement import RECOVERY_QUEUE
+from ..record import QueueAdded, QueueRemoved, Record
 from .limit import Limit, LimitKind
 from .member import Scale
 from .queue import Queue
 
 
 class QueueTree:
-    def __init__(self, config: QueueConfig) -> None:
-        self.root = Queue(None, config, managed=True)
-        self.by_path = {self.root.path: self.root}
+    def __init__(self, config: PartitionConfig, record: Record) -> None:
+        self._partition, self._record = config.name, record
+        self.by_path: dict[str, Queue] = {}
+        self.root = self._attach(Queue(None, config.root, managed=True))
         self._capacity: Mapping[str, int] = {}
         self._unlimited = False
-        self.configure(config)
+        self.configure(config.root)
 
     def configure(self, config: QueueConfig) -> None:
         """Queues that the configuration has dropped drain. `rescale` must follow."""
@@ -41,7 +43,14 @@ class QueueTree:
             if self.by_path.get(queue.path) is not queue:
                 return
             del self.by_path[queue.path], queue.parent.children[queue.config.name]
+            if self._record.is_kept:
+                self._record.add(QueueRemoved(self._partition, queue.path, queue.managed))
             queue = queue.parent
+
+    def close(self) -> None:
+        """The partition is dropped."""
+        for queue in reversed(list(self.root.subtree())) if self._record.is_kept else ():
+            self._record.add(QueueRemoved(self._partition, queue.path, queue.managed))
 
     def rescale(self, capacity: Mapping[str, int], unlimited: bool) -> None:
         self._capacity, self._unlimited = capacity, unlimited
@@ -57,6 +66,7 @@ class QueueTree:
         queue.scale = Scale({**sizes, **queue.guaranteed}, queue.settings.weight, self._unlimited)
 
     def _configure(self, queue: Queue, config: QueueConfig) -> None:
+        self._record.queue_configured(self._partition, queue.path, queue.config, config)
         queue.configure(config)
         queue.managed, queue.draining = True, False
         for child in config.children:
@@ -72,6 +82,8 @@ class QueueTree:
         self.by_path[queue.path] = queue
         if queue.parent:
             queue.parent.children[queue.config.name] = queue
+        if self._record.is_kept:
+            self._record.add(QueueAdded(self._partition, queue.path, queue.managed))
         return queue
 
     def _find_or_make(self, path: str, *, leaf: bool, attach: bool) -> Queue:

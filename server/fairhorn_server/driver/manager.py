@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 from grpc import StatusCode
 
+from fairhorn_scheduler import Scheduler
 from fairhorn_scheduler.config import Config, ConfigError
-from fairhorn_scheduler.scheduler import Scheduler
 
 from .. import limits
 from ..errors import Refusal
@@ -21,7 +21,7 @@ from . import clock
 from .groups import GroupResolver
 from .observer import Observer
 from .outlet import Outlet
-from .turns import give_way
+from .pacing import Pacer, give_way
 
 # The event loop gets its turns after each slice, whose time is checked after each budget of placements.
 _SLICE_SECONDS = 0.02
@@ -47,12 +47,16 @@ class ResourceManager:
         registration: Registration,
         config: Config,
         observers: list[Observer],
+        pacer: Pacer,
         on_failure: Callable[["ResourceManager", Refusal], None],
     ) -> None:
         self.id = registration.id
         self.registration = registration
         self.registered_at = clock.now()
         self.scheduler = Scheduler(config, self.registered_at)
+        if observers:
+            self.scheduler.record.keep()
+        self.pacer = pacer
         self.extra_config: Mapping[str, str] = {}
         self.has_own_config = False  # else the server's file governs it
         self.replaced_instances: list[str] = []  # oldest first
@@ -139,6 +143,8 @@ class ResourceManager:
         self._changed.set()
 
     def tell(self, call: Callable[[Observer], None]) -> None:
+        """Something has happened."""
+        self.pacer.note_activity()
         for observer in self._observers:
             try:
                 call(observer)
@@ -156,11 +162,10 @@ class ResourceManager:
                 self._half_applied += not started
                 started = True
                 with self._core():
-                    self.tell(lambda observer: observer.applying(self, batch))  # noqa: B023
                     outcome = self._commands.apply(batch, groups)
-                    self.tell(lambda observer: observer.applied(self, batch, outcome))  # noqa: B023
                     if outcome.accepted or outcome.rejected:
                         self._send(encode_outcome(kind, outcome))
+                self.tell(lambda observer: observer.answered(self, kind, outcome))  # noqa: B023
                 if outcome.rejected:
                     log.info(
                         "rejected", rm=self.id, count=len(outcome.rejected), first=outcome.rejected[0].reason
@@ -204,7 +209,9 @@ class ResourceManager:
                 ) and time.perf_counter() - start < _SLICE_SECONDS:
                     pass
                 self._has_work = more
-                self.tell(lambda observer: observer.scheduled(self, time.perf_counter() - start))
+                seconds = time.perf_counter() - start
+                self._send_decisions()
+                self.tell(lambda observer: observer.scheduled(self, seconds))
             self._set_timer(self.scheduler.next_deadline())
         self._on_outlet_change()
 
@@ -241,7 +248,8 @@ class ResourceManager:
     def _send_decisions(self) -> None:
         if decisions := self.scheduler.take_decisions():
             self._send(encode_decisions(self.id, decisions))
-            self.tell(lambda observer: observer.decided(self, decisions))
+        if entries := self.scheduler.record.take_entries():
+            self.tell(lambda observer: observer.recorded(self, entries))
 
     def _send(self, parts: Iterable[Part]) -> None:
         for part in parts:

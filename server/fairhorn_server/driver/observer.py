@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from fairhorn_scheduler.messages import Decision
+from fairhorn_scheduler import Entry
 
 from ..translate.commands import Outcome
-from ..translate.requests import Batch
+from ..translate.requests import Kind
 
 if TYPE_CHECKING:
     from .manager import ResourceManager
@@ -26,14 +26,11 @@ class Observer:
     def reconfigured(self, rm: ResourceManager) -> None:
         """Its configuration or its `extra_config` was replaced."""
 
-    def applying(self, rm: ResourceManager, batch: Batch) -> None:
-        """The core has yet to see the batch."""
+    def recorded(self, rm: ResourceManager, entries: Sequence[Entry]) -> None:
+        """What its core did next."""
 
-    def applied(self, rm: ResourceManager, batch: Batch, outcome: Outcome) -> None:
-        """Comes before the decisions that the batch led to."""
-
-    def decided(self, rm: ResourceManager, decisions: Sequence[Decision]) -> None:
-        """These are on their way to the RM."""
+    def answered(self, rm: ResourceManager, kind: Kind, outcome: Outcome) -> None:
+        """Follows the entries of a batch of requests. Some rejections are the server's, not the core's."""
 
     def scheduled(self, rm: ResourceManager, seconds: float) -> None:
-        """One slice of scheduling took this long."""
+        """Follows the entries of one slice of scheduling, which took this long."""

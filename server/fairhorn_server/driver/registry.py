@@ -14,6 +14,7 @@ from ..translate.values import shorten
 from . import clock
 from .manager import Registration, ResourceManager
 from .observer import Observer
+from .pacing import Pacer
 
 _LOGGED_WARNINGS = 20
 _REMEMBERED_INSTANCES = 64
@@ -23,6 +24,7 @@ class Registry:
     def __init__(self) -> None:
         self.managers: dict[str, ResourceManager] = {}
         self.observers: list[Observer] = []
+        self.pacer = Pacer()
         self._built_in = load_config("")
         self.default_config = self._built_in  # for an RM that brings none
         self.started_at = clock.now()
@@ -56,7 +58,9 @@ class Registry:
                 StatusCode.RESOURCE_EXHAUSTED,
                 f"this server has its limit of {limits.RESOURCE_MANAGERS} resource managers",
             )
-        rm = ResourceManager(registration, own or self.default_config, self.observers, self._on_failure)
+        rm = ResourceManager(
+            registration, own or self.default_config, self.observers, self.pacer, self._on_failure
+        )
         rm.has_own_config, rm.extra_config = own is not None, extra_config
         if earlier:
             rm.replaced_instances = earlier.replaced_instances[1 - _REMEMBERED_INSTANCES :]

@@ -1,6 +1,5 @@
 """fairhorn.v1.Admin."""
 
-from collections.abc import Callable, Iterable
 from itertools import chain, count
 from weakref import WeakValueDictionary
 
@@ -8,11 +7,7 @@ import grpc
 from grpc import StatusCode
 
 from fairhorn_proto import admin_pb2 as admin
-from fairhorn_scheduler.insight.dry_run import dry_run
-from fairhorn_scheduler.insight.explain import explain
-from fairhorn_scheduler.insight.totals import Totals
-from fairhorn_scheduler.messages import ApplicationSpec, AskSpec
-from fairhorn_scheduler.state.partition import Partition
+from fairhorn_scheduler import ApplicationSpec, AskSpec, PartitionReader
 
 from .. import limits
 from ..driver.manager import ResourceManager
@@ -22,7 +17,7 @@ from ..security.tokens import Grant
 from ..translate import state
 from ..translate.values import bare_partition, read_map, shorten
 from .calls import Calls, Context, abort, read_one, refusal_for, require
-from .pages import page
+from .pages import Listing, page
 from .watch import Feed, Watcher
 
 SERVICE = "fairhorn.v1.Admin"
@@ -66,31 +61,24 @@ class AdminService:
         return admin.UpdateConfigurationResponse(changed=changed, warnings=warnings)
 
     async def _list_queues(self, request: admin.ListRequest, grant: Grant) -> admin.ListQueuesResponse:
-        def listing(partition: Partition) -> tuple[Iterable[str], Callable[[str], admin.Queue]]:
-            totals, queues = Totals.of(partition), partition.queues.by_path
-            return queues, lambda path: state.queue_message(partition, queues[path], totals[path])
-
-        queues, token = page(self._choose(request.rm_id, grant), request, listing)
+        listing = Listing(PartitionReader.queue_paths, state.queue_messages)
+        queues, token = await page(self._choose(request.rm_id, grant), request, listing)
         return admin.ListQueuesResponse(queues=queues, next_page_token=token)
 
     async def _list_nodes(self, request: admin.ListRequest, grant: Grant) -> admin.ListNodesResponse:
-        def listing(partition: Partition) -> tuple[Iterable[str], Callable[[str], admin.Node]]:
-            return partition.nodes, lambda name: state.node_message(partition, partition.nodes[name])
-
-        nodes, token = page(self._choose(request.rm_id, grant), request, listing)
+        listing = Listing(PartitionReader.node_ids, state.node_messages)
+        nodes, token = await page(self._choose(request.rm_id, grant), request, listing)
         return admin.ListNodesResponse(nodes=nodes, next_page_token=token)
 
     async def _list_applications(
         self, request: admin.ListRequest, grant: Grant
     ) -> admin.ListApplicationsResponse:
-        def listing(partition: Partition) -> tuple[Iterable[str], Callable[[str], admin.Application]]:
-            return partition.apps, lambda name: state.application_message(partition, partition.apps[name])
-
-        apps, token = page(self._choose(request.rm_id, grant), request, listing)
+        listing = Listing(PartitionReader.application_ids, state.application_messages)
+        apps, token = await page(self._choose(request.rm_id, grant), request, listing)
         return admin.ListApplicationsResponse(applications=apps, next_page_token=token)
 
     async def _explain(self, request: admin.ExplainRequest, grant: Grant) -> admin.ExplainResponse:
-        explanations = explain(self._choose(request.rm_id, grant).scheduler, request.id)
+        explanations = self._choose(request.rm_id, grant).scheduler.reader.explain(request.id)
         if not explanations:
             raise Refusal(
                 StatusCode.NOT_FOUND, f"no application, ask or pod is named {shorten(request.id, 200)!r}"
@@ -126,7 +114,7 @@ class AdminService:
         ]
         partition = bare_partition(rm.id, request.partition)
         response = state.dry_run_message(
-            dry_run(rm.scheduler, partition, app, list(zip(specs, counts, strict=True)))
+            rm.scheduler.reader.dry_run(partition, app, list(zip(specs, counts, strict=True)))
         )
         if response.ByteSize() > 3 * limits.RESPONSE_BYTES:
             response.summary += (
@@ -172,5 +160,5 @@ class AdminService:
 def _unused_application_id(rm: ResourceManager) -> str:
     """A real application may be called dry-run too, and a second of one name is rejected."""
     names = chain([_DRY_RUN_APPLICATION], (f"{_DRY_RUN_APPLICATION}-{number}" for number in count(2)))
-    partitions = rm.scheduler.partitions.values()
-    return next(name for name in names if not any(name in each.apps for each in partitions))
+    partitions = rm.scheduler.reader.partitions()
+    return next(name for name in names if not any(each.application(name) for each in partitions))

@@ -8,60 +8,50 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
+from math import inf
 from typing import Generic, TypeVar
 
 from fairhorn_proto import admin_pb2 as admin
-from fairhorn_scheduler.insight.answers import WaitingAsks
-from fairhorn_scheduler.insight.totals import Totals
-from fairhorn_scheduler.insight.waiting import waiting
+from fairhorn_scheduler import WaitingAsks
 
 from ..driver.manager import ResourceManager
-from ..driver.turns import give_way
 from ..errors import Refusal
 from ..limits import MIB, NAME_CHARACTERS, RESPONSE_BYTES
-from ..translate.state import nominations, queue_message, waiting_message
+from ..translate.state import nominations, queue_messages, waiting_message
 
 T = TypeVar("T")
 Waiting = dict[tuple[str, str], list[WaitingAsks]]  # by partition and application
 Queues = dict[tuple[str, str], admin.Queue]  # by partition and path
 
-_SLICE_SECONDS = 0.005
-_REST_PER_WORK = 19  # so watching takes a twentieth of the loop
-_LEAST_REST_SECONDS = 0.1
+# A watcher asks again at every change, so the more a round cost, the later the next begins: after 50 ms of
+# work, a second after the last began. What the pacer made it rest meanwhile counts towards that.
+_INTERVAL_PER_WORK = 20
+_LEAST_INTERVAL_SECONDS = 0.1
 _SETTLE_SECONDS = 1.0
 _KEYS_AT_ONCE = 2 * MIB // (4 * NAME_CHARACTERS)  # fits a response, even in the longest UTF-8
 
 
-class _Pace:
-    """Slices the work for one RM's watchers, and has them rest in proportion to it."""
+class _Rounds:
+    """When the watchers of one RM next look at its state."""
 
     def __init__(self) -> None:
         self._worked = 0.0
-        self._rested_at = -_LEAST_REST_SECONDS
+        self._begun_at = -inf
 
-    async def rest(self) -> None:
-        seconds, self._worked = max(_LEAST_REST_SECONDS, self._worked * _REST_PER_WORK), 0.0
-        await asyncio.sleep(self._rested_at + seconds - time.monotonic())
-        self._rested_at = time.monotonic()
+    def charge(self, seconds: float) -> None:
+        self._worked += seconds
 
-    async def slices(self, items: Iterable[T]) -> AsyncIterator[list[T]]:
-        remaining, more = iter(items), True
-        while more:
-            start, taken, more = time.thread_time(), [], False
-            for item in remaining:
-                taken.append(item)
-                if more := time.thread_time() - start > _SLICE_SECONDS:
-                    break
-            self._worked += time.thread_time() - start
-            yield taken
-            await give_way()
+    async def next(self) -> None:
+        interval, self._worked = max(_LEAST_INTERVAL_SECONDS, self._worked * _INTERVAL_PER_WORK), 0.0
+        await asyncio.sleep(max(0.0, self._begun_at + interval - time.monotonic()))
+        self._begun_at = time.monotonic()
 
 
 class _Snapshots(Generic[T]):
-    def __init__(self, rm: ResourceManager, take: Callable[[], Awaitable[T]], pace: _Pace) -> None:
+    def __init__(self, rm: ResourceManager, take: Callable[[], Awaitable[T]], rounds: _Rounds) -> None:
         self._rm = rm
         self._take = take
-        self._pace = pace
+        self._rounds = rounds
         self._lock = asyncio.Lock()
         self._latest: tuple[tuple[int, int], T] | None = None
 
@@ -69,7 +59,7 @@ class _Snapshots(Generic[T]):
         """One that was begun at `version` or later, and that version."""
         async with self._lock:
             if self._latest is None or self._latest[0] < version:
-                await self._pace.rest()
+                await self._rounds.next()
                 # Most of what waits in mid-burst is about to be placed.
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_SETTLE_SECONDS):
@@ -84,9 +74,9 @@ class Feed:
 
     def __init__(self, rm: ResourceManager) -> None:
         self._rm = rm
-        self._pace = _Pace()
-        self._waiting = _Snapshots(rm, self._take_waiting, self._pace)
-        self._queues = _Snapshots(rm, self._take_queues, self._pace)
+        self._rounds = _Rounds()
+        self._waiting = _Snapshots(rm, self._take_waiting, self._rounds)
+        self._queues = _Snapshots(rm, self._take_queues, self._rounds)
 
     async def follow(self, request: admin.WatchRequest, write: Callable[[bytes], Awaitable[None]]) -> None:
         """Runs until it is cancelled, or raises the refusal that ends the registration."""
@@ -112,8 +102,8 @@ class Feed:
         self, changes: Iterable[bytes], write: Callable[[bytes], Awaitable[None]], even_if_none: bool
     ) -> None:
         response = bytearray()
-        async for some in self._pace.slices(changes):
-            for change in filter(None, some):
+        async for some in self._slices(changes):
+            for change in some:
                 if len(response) > RESPONSE_BYTES:
                     await write(bytes(response))
                     response.clear()
@@ -123,21 +113,18 @@ class Feed:
 
     async def _take_waiting(self) -> Waiting:
         snapshot: Waiting = {}
-        async for some in self._pace.slices(waiting(self._rm.scheduler)):
+        reasons = chain.from_iterable(each.reasons() for each in self._rm.scheduler.reader.partitions())
+        async for some in self._slices(reasons):
             for asks in some:
                 snapshot.setdefault((asks.partition, asks.application_id), []).append(asks)
         return snapshot
 
     async def _take_queues(self) -> Queues:
-        def messages() -> Iterator[admin.Queue | None]:
-            for _, partition in sorted(self._rm.scheduler.partitions.items()):
-                totals = Totals()
-                yield from totals.count(partition)
-                for path in [queue.path for queue in partition.queues.root.subtree()]:
-                    if queue := partition.queues.by_path.get(path):
-                        yield queue_message(partition, queue, totals[path])
+        queues = chain.from_iterable(map(queue_messages, self._rm.scheduler.reader.partitions()))
+        return {(queue.partition, queue.path): queue async for some in self._slices(queues) for queue in some}
 
-        return {(q.partition, q.path): q async for some in self._pace.slices(messages()) for q in some if q}
+    def _slices(self, items: Iterable[T | None]) -> AsyncIterator[list[T]]:
+        return self._rm.pacer.slices(items, self._rounds.charge)
 
 
 class Watcher:

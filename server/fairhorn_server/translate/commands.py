@@ -6,9 +6,7 @@ from typing import NamedTuple
 
 from fairhorn_contract.tags import NODE_PARTITION
 from fairhorn_proto import si_pb2 as si
-from fairhorn_scheduler.app_tags import read_app_tags
-from fairhorn_scheduler.messages import ApplicationSpec, Rejected, Termination
-from fairhorn_scheduler.scheduler import Scheduler
+from fairhorn_scheduler import ApplicationSpec, Rejected, Scheduler, Termination, is_forced
 
 from ..limits import APPLICATION_NAMES_BYTES, ECHOED_BYTES
 from .requests import AllocationBatch, ApplicationBatch, Batch, NodeBatch
@@ -46,8 +44,10 @@ class Commands:
         self._specs = SpecCache()
 
     def resolves_groups(self, partition_name: str) -> bool:
-        partition = self._scheduler.partitions.get(bare_partition(self._rm_id, partition_name))
-        return partition is not None and partition.config.group_resolver == "os"
+        name = bare_partition(self._rm_id, partition_name)
+        return any(
+            each.name == name and each.group_resolver == "os" for each in self._scheduler.config.partitions
+        )
 
     def users_to_resolve(self, batch: Batch) -> Iterator[str]:
         """Those whose groups `apply` needs from the operating system."""
@@ -111,7 +111,7 @@ class Commands:
             )
         tags = read_map(app.tags)
         groups = resolved.get(app.ugi.user, ()) if self._needs_groups(app) else tuple(app.ugi.groups)
-        if groups is None and not read_app_tags(app.applicationID, tags).forced:
+        if groups is None and not is_forced(tags):
             raise Rejected(
                 f"application {app.applicationID!r} gives no groups, "
                 f"and those of user {app.ugi.user!r} could not be looked up"

@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from fairhorn_proto import si_pb2 as si
-from fairhorn_scheduler.messages import Decision, Placed, Released, StateChanged
+from fairhorn_scheduler import Decision, Placed, Released, StateChanged
 
 from ..limits import RESPONSE_BYTES
 from .commands import Outcome

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from google.protobuf.message import DecodeError
 
 from fairhorn_proto import si_pb2 as si
-from fairhorn_scheduler.messages import AskSpec, Rejected
+from fairhorn_scheduler import AskSpec, Rejected
 
 from .. import limits
 from .values import read_map, read_resource

@@ -1,72 +1,98 @@
 """The core's state and answers as fairhorn.v1.Admin messages."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from fairhorn_proto import admin_pb2 as admin
-from fairhorn_scheduler.insight import answers
-from fairhorn_scheduler.insight.totals import QueueTotals
-from fairhorn_scheduler.insight.waiting import first_reason
-from fairhorn_scheduler.state.application import Application
-from fairhorn_scheduler.state.node import Node
-from fairhorn_scheduler.state.partition import Partition
-from fairhorn_scheduler.state.queue import Queue
-from fairhorn_scheduler.state.resources import without_zeros
+from fairhorn_scheduler import (
+    ApplicationView,
+    Cause,
+    DryRun,
+    Explanation,
+    NodeView,
+    PartitionReader,
+    QueueView,
+    Reason,
+    WaitingAsks,
+)
 
 from .values import clamped, shorten
 
 _LISTED_RESERVATIONS = 100
 
 
-def queue_message(partition: Partition, queue: Queue, totals: QueueTotals) -> admin.Queue:
+def queue_messages(
+    partition: PartitionReader, paths: list[str] | None = None
+) -> Iterator[admin.Queue | None]:
+    return (_queue_message(queue) if queue else None for queue in partition.queues(paths))
+
+
+def node_messages(partition: PartitionReader, ids: list[str]) -> Iterator[admin.Node]:
+    return map(_node_message, filter(None, map(partition.node, ids)))
+
+
+def application_messages(partition: PartitionReader, ids: list[str]) -> Iterator[admin.Application | None]:
+    reasons: dict[str, Reason] = {}
+    for alike in partition.reasons(ids):
+        if alike:
+            reasons.setdefault(alike.application_id, alike.reason)
+        yield None
+    for app in filter(None, map(partition.application, ids)):
+        # Asks that came while the reasons were read have not been looked at yet.
+        yield _application_message(app, reasons.get(app.id, Reason.IN_LINE) if app.waiting_asks else None)
+
+
+def _queue_message(queue: QueueView) -> admin.Queue:
     return admin.Queue(
-        partition=partition.name,
+        partition=queue.partition,
         path=queue.path,
-        leaf=queue.is_leaf,
+        leaf=queue.leaf,
         managed=queue.managed,
         draining=queue.draining,
         guaranteed=clamped(queue.guaranteed),
-        max=clamped(queue.limit.max if queue.parent else partition.ledger.capacity),
-        allocated=clamped(without_zeros(queue.used)),
-        pending=clamped(without_zeros(totals.pending)),
-        running_applications=queue.limit.running_apps,
-        waiting_applications=totals.waiting_applications,
-        allocations=totals.allocations,
-        waiting_asks=totals.waiting_asks,
-        max_applications=queue.limit.max_apps,
+        max=clamped(queue.max),
+        allocated=clamped(queue.allocated),
+        pending=clamped(queue.pending),
+        running_applications=queue.running_applications,
+        starting_applications=len(queue.starting_applications),
+        waiting_applications=queue.waiting_applications,
+        allocations=queue.allocations,
+        waiting_asks=queue.waiting_asks,
+        max_applications=queue.max_applications,
     )
 
 
-def node_message(partition: Partition, node: Node) -> admin.Node:
+def _node_message(node: NodeView) -> admin.Node:
     return admin.Node(
-        partition=partition.name,
+        partition=node.partition,
         id=node.id,
         schedulable=node.schedulable,
+        cordoned=node.cordoned,
         unlimited=node.unlimited,
         capacity=clamped(node.capacity),
-        allocated=clamped(node.allocated()),
-        occupied=clamped(node.occupied()),
-        allocations=sum(not ask.foreign for ask in node.allocations),
-        reserved_for=sorted({held.app.id for held in node.holds})[:_LISTED_RESERVATIONS],
+        allocated=clamped(node.allocated),
+        occupied=clamped(node.occupied),
+        allocations=node.allocations,
+        reserved_for=node.reserved_for[:_LISTED_RESERVATIONS],
     )
 
 
-def application_message(partition: Partition, app: Application) -> admin.Application:
+def _application_message(app: ApplicationView, reason: Reason | None) -> admin.Application:
     return admin.Application(
-        partition=partition.name,
+        partition=app.partition,
         id=app.id,
-        queue=app.queue.path,
+        queue=app.queue,
         user=app.spec.user,
         state=app.state.value,
         submitted_at=app.submitted_at,
-        allocated=clamped(without_zeros(app.used)),
-        pending=clamped(without_zeros(app.pending())),
-        allocations=app.placed,
-        waiting_asks=app.waiting,
-        reason=admin.Reason.ValueType(first_reason(partition, app) or 0),
+        allocated=clamped(app.allocated),
+        pending=clamped(app.pending),
+        allocations=app.allocations,
+        waiting_asks=app.waiting_asks,
+        reason=admin.Reason.ValueType(reason or 0),
     )
 
 
-def explanation_message(explanation: answers.Explanation) -> admin.Explanation:
+def explanation_message(explanation: Explanation) -> admin.Explanation:
     return admin.Explanation(
         partition=explanation.partition,
         application_id=explanation.application_id,
@@ -85,7 +111,7 @@ def explanation_message(explanation: answers.Explanation) -> admin.Explanation:
     )
 
 
-def dry_run_message(result: answers.DryRun) -> admin.DryRunResponse:
+def dry_run_message(result: DryRun) -> admin.DryRunResponse:
     return admin.DryRunResponse(
         outcome=admin.DryRunResponse.Outcome.ValueType(result.outcome),
         summary=shorten(result.summary),
@@ -105,13 +131,13 @@ def dry_run_message(result: answers.DryRun) -> admin.DryRunResponse:
     )
 
 
-def nominations(asks: answers.WaitingAsks) -> dict[str, str]:
+def nominations(asks: WaitingAsks) -> dict[str, str]:
     """By key, the node on which room is being freed for an ask."""
     return dict(zip(asks.allocation_keys, getattr(asks, "nominated_node_ids", ()), strict=False))
 
 
 def waiting_message(
-    asks: answers.WaitingAsks, keys: Sequence[str], nominated: Mapping[str, str]
+    asks: WaitingAsks, keys: Sequence[str], nominated: Mapping[str, str]
 ) -> admin.WaitingAsks:
     return admin.WaitingAsks(
         partition=asks.partition,
@@ -125,7 +151,7 @@ def waiting_message(
     )
 
 
-def _causes(causes: Iterable[answers.Cause]) -> list[admin.Cause]:
+def _causes(causes: Iterable[Cause]) -> list[admin.Cause]:
     return [
         admin.Cause(
             reason=admin.Reason.ValueType(cause.reason),

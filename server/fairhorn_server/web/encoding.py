@@ -1,18 +1,17 @@
 """JSON that is written a piece at a time, and the forms that values take in it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
 from ..translate.values import INT64_MAX
 
+T = TypeVar("T")
 Fields = dict[str, Any]
 
 encode = msgspec.json.Encoder().encode
 
-# Stands in a lazy list for work that has produced no item yet, so that it can be interrupted there.
-PAUSE = object()
 _INLINE_ITEMS = 32
 
 
@@ -27,8 +26,24 @@ class After(NamedTuple):
     value: Callable[[], object]
 
 
+def gathered(items: Iterable[T | None], value: Callable[[list[T]], object]) -> After:
+    """A value that needs all the items of an iterator, which gives None wherever it may be interrupted."""
+    found: list[T] = []
+
+    def gather() -> Iterator[None]:
+        for item in items:
+            if item is not None:
+                found.append(item)
+            yield None
+
+    return After(gather(), lambda: value(found))
+
+
 def json_pieces(value: object, newline: bytes = b"") -> Iterator[bytes]:
-    """An iterator is written as a list. To indent, pass a line break."""
+    """An iterator is written as a list, without its Nones, which are places to pause.
+
+    To indent, pass a line break.
+    """
     inner = newline and newline + b"  "
     if isinstance(value, Lazy):
         yield b"{"
@@ -42,7 +57,7 @@ def json_pieces(value: object, newline: bytes = b"") -> Iterator[bytes]:
     elif isinstance(value, Iterator):
         opening = b"["
         for item in value:
-            if item is PAUSE:
+            if item is None:
                 yield b""
                 continue
             if type(item) is dict and not newline:

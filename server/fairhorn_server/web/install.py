@@ -8,7 +8,6 @@ from aiohttp import web
 from ..driver.registry import Registry
 from . import cors
 from .metrics.scrape import MetricsRoutes
-from .pacing import Pacer
 from .page.routes import PageRoutes
 from .records.recorder import Recorder
 from .replies import Replies, errors_as_json
@@ -17,8 +16,7 @@ from .rest.routes import RestRoutes
 
 def install(app: web.Application, registry: Registry) -> None:
     """Call before any resource manager registers."""
-    pacer = Pacer()
-    recorder, replies = Recorder(pacer), Replies(pacer)
+    recorder, replies = Recorder(), Replies(registry.pacer)
     registry.observers.append(recorder)
 
     async def keep_history(_app: web.Application) -> AsyncIterator[None]:

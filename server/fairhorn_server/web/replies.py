@@ -13,10 +13,10 @@ from math import inf
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from ..driver.pacing import Pacer
 from ..errors import Refusal
 from ..limits import MIB
 from .encoding import encode, json_pieces
-from .pacing import Pacer
 
 JSON = "application/json; charset=UTF-8"
 
@@ -162,7 +162,7 @@ class Replies:
             whole = chain([head], remaining)
             yield from _gzipped(whole) if compressed else whole
 
-        parts = [part async for part in self.pacer.slices(pieces())]
+        parts = [b"".join(some) async for some in self.pacer.slices(pieces())]
         self._kept_bytes += sum(map(len, parts)) - shared.size
         shared.parts, shared.compressed, shared.begun_at = _coalesced(parts), compressed, begun_at
 

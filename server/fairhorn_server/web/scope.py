@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from fairhorn_contract.text import quote
-from fairhorn_scheduler.state.partition import Partition
+from fairhorn_scheduler import PartitionReader
 
 from ..driver.manager import ResourceManager
 from ..http import REGISTRY, grant_of
@@ -36,15 +36,15 @@ class Scope:
     def key(self) -> tuple[str, ...]:
         return tuple(rm.id for rm in self.managers)
 
-    def partitions(self) -> list[tuple[ResourceManager, Partition]]:
-        return [(rm, each) for rm in self.managers for _, each in sorted(rm.scheduler.partitions.items())]
+    def partitions(self) -> list[tuple[ResourceManager, PartitionReader]]:
+        return [(rm, each) for rm in self.managers for each in rm.scheduler.reader.partitions()]
 
-    def partition(self, name: str) -> tuple[ResourceManager, Partition]:
-        having = Scope(tuple(rm for rm in self.managers if name in rm.scheduler.partitions))
-        rm = having.only()
+    def partition(self, name: str) -> tuple[ResourceManager, PartitionReader]:
+        having = {rm: found for rm in self.managers if (found := rm.scheduler.reader.partition(name))}
+        rm = Scope(tuple(having)).only()
         if rm is None:
             raise Failure(404, "Partition not found")
-        return rm, rm.scheduler.partitions[name]
+        return rm, having[rm]
 
     def only(self) -> ResourceManager | None:
         if len(self.managers) > 1:

@@ -3,8 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
-from itertools import islice
-from math import inf
+from itertools import chain, islice
 
 from aiohttp import web
 from prometheus_client import (
@@ -15,10 +14,7 @@ from prometheus_client import (
     generate_latest,
 )
 
-from fairhorn_scheduler.insight.answers import Reason
-from fairhorn_scheduler.insight.totals import Totals, maximum_of
-from fairhorn_scheduler.insight.waiting import waiting
-from fairhorn_scheduler.messages import AppState
+from fairhorn_scheduler import AppState, QueueView, Reason
 
 from ...driver import clock
 from ...http import public
@@ -26,7 +22,7 @@ from ..records.recorder import Recorder
 from ..records.tallies import OTHER_QUEUES
 from ..replies import Replies
 from ..rest.routes import add_route
-from ..utilization import BUCKETS, allocated_on, bucket_of
+from ..utilization import BUCKETS, bucket_of
 from .exposition import CONTENT_TYPE, Labels, family, histograms, name_part
 
 MOST_RESOURCE_TYPES = 32
@@ -63,14 +59,17 @@ class _Scrape:
         self._tallies = recorder.tallies
         self._queues = sorted(recorder.tallies.by_queue.items())
         self._existing = [(label, tally) for label, tally in self._queues if tally.queues]
-        self._managers = [journal.rm for journal in recorder.journals.values()]
-        self._partitions = [each for rm in self._managers for each in rm.scheduler.partitions.values()]
-        self._totals = Totals()
+        managers = [journal.rm for journal in recorder.journals.values()]
+        self._partitions = [each for rm in managers for each in rm.scheduler.reader.partitions()]
+        self._views: defaultdict[str, list[QueueView]] = defaultdict(list)  # by path, one for each partition
         self._types: set[str] = set()
 
     def pieces(self) -> Iterator[bytes]:
         for partition in self._partitions:
-            yield from (b"" for _ in self._totals.count(partition))
+            for queue in partition.queues():
+                if queue:
+                    self._views[queue.path].append(queue)
+                yield b""
         self._types = set(islice(dict.fromkeys(self._resource_types()), MOST_RESOURCE_TYPES))
         for part in (self._scheduler, self._nodes, self._queue_apps, self._queue_resources, self._waiting):
             yield from part()
@@ -84,14 +83,13 @@ class _Scrape:
     def _resource_types(self) -> Iterator[str]:
         """Those that matter most come first."""
         yield from ("vcore", "memory")
-        yield from sorted({name for partition in self._partitions for name in partition.ledger.capacity})
-        for partition in self._partitions:
-            for queue in partition.queues.by_path.values():
-                if queue.managed:
-                    yield from sorted({*queue.limit.max, *queue.guaranteed})
-        for partition in self._partitions:
-            yield from sorted(name for name, used in partition.queues.root.used.items() if used)
-        yield from sorted(self._totals["root"].pending)
+        roots = self._views["root"]
+        yield from sorted({name for root in roots for name in root.max})
+        for queue in chain.from_iterable(self._views.values()):
+            if queue.managed:
+                yield from sorted({*queue.max, *queue.guaranteed})
+        yield from sorted({name for root in roots for name in root.allocated})
+        yield from sorted({name for root in roots for name in root.pending})
 
     def _scheduler(self) -> Iterator[bytes]:
         tallies, counts = self._tallies, self._tallies.allocations
@@ -133,13 +131,12 @@ class _Scrape:
         }
         names = {resource: name_part(resource) for resource in self._types}
         buckets: defaultdict[str, list[int]] = defaultdict(lambda: [0] * BUCKETS)
-        for node in [node for partition in self._partitions for node in partition.nodes.values()]:
+        for node in (node for partition in self._partitions for node in partition.nodes()):
             states["active"] += 1
             states["draining"] += not node.schedulable
-            allocated = allocated_on(node)
             for resource, size in node.capacity.items():
                 if resource in names:
-                    buckets[names[resource]][bucket_of(allocated.get(resource, 0), size)] += 1
+                    buckets[names[resource]][bucket_of(node.allocated.get(resource, 0), size)] += 1
             yield b""
         yield from family(
             "yunikorn_scheduler_node",
@@ -185,34 +182,31 @@ class _Scrape:
         yield from family("yunikorn_queue_resource", "gauge", "A queue's amounts.", self._amounts())
 
     def _amounts(self) -> Iterator[tuple[Labels, float]]:
-        for path, _ in self._existing:
+        for path, tally in self._existing:
             if path == OTHER_QUEUES:
                 continue
-            total, running_apps = self._totals[path], 0
-            books = {state: Counter[str]() for state in ("guaranteed", "max", "allocated")}
-            for partition in self._partitions:
-                if queue := partition.queues.by_path.get(path):
-                    books["guaranteed"].update(queue.guaranteed)
-                    books["max"].update(maximum_of(partition, queue))
-                    books["allocated"].update(queue.used)
-                    running_apps += queue.limit.max_apps
+            books: defaultdict[str, Counter[str]] = defaultdict(Counter)
+            for queue in self._views[path]:
+                books["guaranteed"].update(queue.guaranteed)
+                books["max"].update(queue.max)
+                books["allocated"].update(queue.allocated)
+                books["pending"].update(queue.pending)
+                books["preempting"].update(queue.preempting)
             # These show zero rather than vanish when work ends.
-            in_use = dict.fromkeys([*books["allocated"], *total.pending], 0)
-            moving = {
-                "allocated": books["allocated"],
-                "pending": total.pending,
-                "preempting": total.preempting,
-            }
-            for state, book in {**books, **{s: {**in_use, **each} for s, each in moving.items()}}.items():
-                for resource in sorted(self._types.intersection(book)):
+            tally.used_types = self._types & {*tally.used_types, *books["allocated"], *books["pending"]}
+            for state, book in books.items():
+                is_setting = state in ("guaranteed", "max")
+                for resource in sorted(self._types.intersection(book) if is_setting else tally.used_types):
                     yield {"queue": path, "resource": resource, "state": state}, book[resource]
-            yield {"queue": path, "resource": "apps", "state": "maxRunningApps"}, running_apps
+            most = sum(queue.max_applications for queue in self._views[path])
+            yield {"queue": path, "resource": "apps", "state": "maxRunningApps"}, most
 
     def _waiting(self) -> Iterator[bytes]:
         reasons: Counter[Reason] = Counter()
-        for rm in self._managers:
-            for alike in waiting(rm.scheduler):
-                reasons[alike.reason] += len(alike.allocation_keys)
+        for partition in self._partitions:
+            for alike in partition.reasons():
+                if alike:
+                    reasons[alike.reason] += len(alike.allocation_keys)
                 yield b""
         yield from family(
             "fairhorn_waiting_asks",
@@ -220,16 +214,17 @@ class _Scrape:
             "Asks that wait, by reason.",
             [({"reason": reason.name.lower()}, reasons[reason]) for reason in Reason],
         )
-        since = {path: self._totals[path].waiting_since for path, _ in self._existing if path != OTHER_QUEUES}
         now = clock.now()
+        since = {
+            path: min([now, *(queue.waiting_since or now for queue in self._views[path])])
+            for path, _ in self._existing
+            if path != OTHER_QUEUES
+        }
         yield from family(
             "fairhorn_longest_wait_seconds",
             "gauge",
             "How long the oldest ask in or below a queue has waited so far.",
-            (
-                ({"queue": path}, max(0.0, round(now - at, 3)) if at < inf else 0)
-                for path, at in since.items()
-            ),
+            (({"queue": path}, round(now - at, 3)) for path, at in since.items()),
         )
         yield from histograms(
             "fairhorn_wait_seconds",

@@ -7,8 +7,7 @@ from importlib.resources import files
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from fairhorn_scheduler.scheduler import Scheduler
-from fairhorn_scheduler.state.partition import Partition
+from fairhorn_scheduler import PartitionReader
 
 from ...http import public
 from ..replies import Replies
@@ -30,7 +29,7 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
 }
 
-View = Callable[[Scheduler, Partition, Mapping[str, str]], object]
+View = Callable[[PartitionReader, Mapping[str, str]], object]
 
 
 class PageRoutes:
@@ -67,6 +66,6 @@ class PageRoutes:
         def build() -> object:
             rm, partition = scope.again(request).partition(request.query.get("partition", "default"))
             rm.catch_up()
-            return view(rm.scheduler, partition, request.query)
+            return view(partition, request.query)
 
         return await self._replies.json(request, (scope.key, request.query_string), build)

@@ -1,11 +1,35 @@
-"""Events in YuniKorn's terms, and how a batch of requests or decisions expands into them."""
+"""Events in YuniKorn's terms, and how the core's record expands into them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
-from fairhorn_scheduler.messages import AppState, Decision, Placed, Released, Termination
-from fairhorn_scheduler.state.ask import Ask
+from fairhorn_scheduler import (
+    AllocationReleased,
+    ApplicationAdded,
+    ApplicationRemoved,
+    AppState,
+    AskAdded,
+    AskCancelled,
+    AskChanged,
+    Entry,
+    ForeignAdded,
+    ForeignRemoved,
+    NodeAdded,
+    NodeChanged,
+    NodeRemoved,
+    Placed,
+    QueueAdded,
+    QueueChanged,
+    QueueRemoved,
+    Released,
+    StateChanged,
+    Termination,
+)
+
+from ...translate.commands import Rejection
 
 
 class Subject(IntEnum):
@@ -74,45 +98,109 @@ _ENDINGS = {
 }
 
 
-def of_asks(apps: list[str], keys: list[str], sizes: list[Mapping[str, int]]) -> Iterator[Event]:
-    for app, key, resources in zip(apps, keys, sizes, strict=True):
-        yield Event(Subject.APP, app, Change.ADD, Detail.APP_REQUEST, key, resources)
+def of_entries(entries: Sequence[Entry]) -> Iterator[Event]:
+    return chain.from_iterable(map(of_entry, entries))
 
 
-def of_cancellation(ask: Ask) -> Event:
+def of_entry(entry: Entry) -> Sequence[Event]:
+    """What happens to an allocation is an event for its application, and another for its node."""
+    match entry:
+        case AskAdded(_, app, key, resources) | AskChanged(_, app, key, resources):
+            return [Event(Subject.APP, app, Change.ADD, Detail.APP_REQUEST, key, resources)]
+        case AskCancelled(_, app, key, resources):
+            return [Event(Subject.APP, app, Change.REMOVE, Detail.REQUEST_CANCEL, key, resources)]
+        case Placed(application_id=app, key=key, node_id=node, spec=spec):
+            return [
+                Event(Subject.APP, app, Change.ADD, Detail.APP_ALLOC, key, spec.resources),
+                Event(Subject.NODE, node, Change.ADD, Detail.NODE_ALLOC, key, spec.resources),
+            ]
+        case Released(node_id=""):
+            return [_of_release(entry, Detail.REQUEST_TIMEOUT)]
+        case AllocationReleased(_, release):
+            detail = Detail.ALLOC_NODEREMOVED if entry.node_removed else _ENDINGS[release.termination]
+            return [
+                _of_release(release, detail),
+                Event(
+                    Subject.NODE,
+                    release.node_id,
+                    Change.REMOVE,
+                    Detail.NODE_ALLOC,
+                    release.key,
+                    release.resources,
+                ),
+            ]
+        case StateChanged(application_id=app, state=state, message=message):
+            return [Event(Subject.APP, app, Change.SET, _STATES[state], message=message)]
+        case ApplicationAdded(_, app, queue):
+            return [
+                Event(Subject.APP, app, Change.ADD, Detail.APP_NEW),
+                Event(Subject.QUEUE, queue, Change.ADD, Detail.QUEUE_APP, app),
+            ]
+        case ApplicationRemoved(_, app, queue):
+            return [
+                Event(Subject.QUEUE, queue, Change.REMOVE, Detail.QUEUE_APP, app),
+                Event(Subject.APP, app, Change.REMOVE),
+            ]
+        case ForeignAdded(_, key, node, resources):
+            return [Event(Subject.NODE, node, Change.ADD, Detail.NODE_ALLOC, key, resources)]
+        case ForeignRemoved(_, key, node, resources):
+            return [Event(Subject.NODE, node, Change.REMOVE, Detail.NODE_ALLOC, key, resources)]
+        case NodeAdded(_, node, capacity):
+            return [Event(Subject.NODE, node, Change.ADD, resources=capacity)]
+        case NodeChanged():
+            return list(_of_node_change(entry))
+        case NodeRemoved(_, node):
+            return [Event(Subject.NODE, node, Change.REMOVE, Detail.NODE_DECOMISSION)]
+        case QueueAdded(_, path, managed):
+            return [Event(Subject.QUEUE, path, Change.ADD, Detail.NONE if managed else Detail.QUEUE_DYNAMIC)]
+        case QueueChanged():
+            return list(_of_queue_change(entry))
+        case QueueRemoved(_, path, managed):
+            return [
+                Event(Subject.QUEUE, path, Change.REMOVE, Detail.NONE if managed else Detail.QUEUE_DYNAMIC)
+            ]
+    return []
+
+
+def of_rejected_application(rejection: Rejection) -> Event:
+    return Event(Subject.APP, rejection.id, Change.SET, Detail.APP_REJECT, message=rejection.reason)
+
+
+def of_rejected_ask(rejection: Rejection) -> Event:
     return Event(
-        Subject.APP, ask.app.id, Change.REMOVE, Detail.REQUEST_CANCEL, ask.key, ask.terms.spec.resources
+        Subject.REQUEST,
+        rejection.id,
+        Change.NONE,
+        reference_id=rejection.application_id,
+        message=rejection.reason,
     )
 
 
-def of_foreign(ask: Ask, change: Change) -> Event:
-    node_id = ask.node.id if ask.node else ""
-    return Event(Subject.NODE, node_id, change, Detail.NODE_ALLOC, ask.key, ask.terms.spec.resources)
+def _of_release(release: Released, detail: Detail) -> Event:
+    return Event(
+        Subject.APP,
+        release.application_id,
+        Change.REMOVE,
+        detail,
+        release.key,
+        release.resources,
+        release.message,
+    )
 
 
-def count_of_decisions(decisions: Sequence[Decision]) -> int:
-    on_nodes = [d for d in decisions if type(d) is Placed or (type(d) is Released and d.node_id)]
-    return len(decisions) + len(on_nodes)
+def _of_node_change(change: NodeChanged) -> Iterator[Event]:
+    event = partial(Event, Subject.NODE, change.node_id, Change.SET)
+    if change.capacity is not None:
+        yield event(Detail.NODE_CAPACITY, resources=change.capacity)
+    if change.schedulable is not None:
+        yield event(Detail.NODE_SCHEDULABLE, message=f"schedulable: {str(change.schedulable).lower()}")
 
 
-def of_decisions(decisions: Sequence[Decision], *, nodes_removed: bool = False) -> Iterator[Event]:
-    """One for the application, and another for the node if there is one."""
-    for decision in decisions:
-        app = decision.application_id
-        if isinstance(decision, Placed):
-            key, resources = decision.key, decision.spec.resources
-            yield Event(Subject.APP, app, Change.ADD, Detail.APP_ALLOC, key, resources)
-            yield Event(Subject.NODE, decision.node_id, Change.ADD, Detail.NODE_ALLOC, key, resources)
-        elif not isinstance(decision, Released):
-            yield Event(Subject.APP, app, Change.SET, _STATES[decision.state], message=decision.message)
-        elif not decision.node_id:
-            key, resources = decision.key, decision.resources
-            yield Event(
-                Subject.APP, app, Change.REMOVE, Detail.REQUEST_TIMEOUT, key, resources, decision.message
-            )
-        else:
-            key, resources, detail = decision.key, decision.resources, _ENDINGS[decision.termination]
-            if nodes_removed and detail is Detail.ALLOC_CANCEL:
-                detail = Detail.ALLOC_NODEREMOVED
-            yield Event(Subject.APP, app, Change.REMOVE, detail, key, resources, decision.message)
-            yield Event(Subject.NODE, decision.node_id, Change.REMOVE, Detail.NODE_ALLOC, key, resources)
+def _of_queue_change(change: QueueChanged) -> Iterator[Event]:
+    event = partial(Event, Subject.QUEUE, change.path, Change.SET)
+    if change.leaf is not None:
+        yield event(Detail.QUEUE_TYPE, message=f"leaf queue: {str(change.leaf).lower()}")
+    if change.max is not None:
+        yield event(Detail.QUEUE_MAX, resources=change.max)
+    if change.guaranteed is not None:
+        yield event(Detail.QUEUE_GUARANTEED, resources=change.guaranteed)

@@ -6,14 +6,13 @@ from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fairhorn_scheduler.messages import AppState, Decision
+from fairhorn_scheduler import Entry
 
 from ...driver import clock
 from ...driver.manager import ResourceManager
 from ...driver.observer import Observer
 from ...translate.commands import Outcome
-from ...translate.requests import Batch
-from ..pacing import Pacer
+from ...translate.requests import Kind
 from .event_log import EventLog
 from .journal import Journal
 from .options import Options
@@ -29,7 +28,7 @@ class Sample(NamedTuple):
 
 
 class Recorder(Observer):
-    def __init__(self, pacer: Pacer) -> None:
+    def __init__(self) -> None:
         self.instance = str(uuid.uuid4())
         self.tallies = Tallies()
         self.journals: dict[str, Journal] = {}
@@ -37,36 +36,26 @@ class Recorder(Observer):
         self.logs: dict[str, EventLog] = {}
         self.history: deque[tuple[float, dict[str, Sample]]] = deque(maxlen=_SAMPLES)
         self.registration = asyncio.Event()  # set by each
-        self._pacer = pacer
 
     def registered(self, rm: ResourceManager) -> None:
         log = self.logs.setdefault(rm.id, EventLog())
-        self.journals[rm.id] = Journal(rm, log, self.tallies)
         self.reconfigured(rm)
+        self.journals[rm.id] = Journal(rm, log, self.tallies)
         self.registration.set()
 
     def dropped(self, rm: ResourceManager) -> None:
-        self._pacer.note_activity()
         self.journals.pop(rm.id).close()
 
     def reconfigured(self, rm: ResourceManager) -> None:
-        self._pacer.note_activity()
         self.logs[rm.id].configure(Options.of(rm.extra_config))
-        self.journals[rm.id].reconfigured()
 
-    def applying(self, rm: ResourceManager, batch: Batch) -> None:
-        self.journals[rm.id].applying(batch)
+    def recorded(self, rm: ResourceManager, entries: Sequence[Entry]) -> None:
+        self.journals[rm.id].recorded(entries)
 
-    def applied(self, rm: ResourceManager, batch: Batch, outcome: Outcome) -> None:
-        self._pacer.note_activity()
-        self.journals[rm.id].applied(batch, outcome)
-
-    def decided(self, rm: ResourceManager, decisions: Sequence[Decision]) -> None:
-        self._pacer.note_activity()
-        self.journals[rm.id].decided(decisions)
+    def answered(self, rm: ResourceManager, kind: Kind, outcome: Outcome) -> None:
+        self.journals[rm.id].answered(kind, outcome)
 
     def scheduled(self, rm: ResourceManager, seconds: float) -> None:
-        self._pacer.note_activity()
         self.journals[rm.id].scheduled(seconds)
 
     async def keep_history(self) -> None:
@@ -77,5 +66,7 @@ class Recorder(Observer):
 
 
 def _sample(rm: ResourceManager) -> Sample:
-    apps = [app for partition in rm.scheduler.partitions.values() for app in partition.apps.values()]
-    return Sample(sum(app.state is AppState.RUNNING for app in apps), sum(app.placed for app in apps))
+    partitions = [each.summary() for each in rm.scheduler.reader.partitions()]
+    return Sample(
+        sum(each.running_applications for each in partitions), sum(each.allocations for each in partitions)
+    )

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
 
-from fairhorn_scheduler.messages import AppState
+from fairhorn_scheduler import AppState
 
 MOST_QUEUES = 1000
 OTHER_QUEUES = "other"  # no queue has this path, since all start with root
@@ -27,7 +27,7 @@ class Histogram:
 
 
 class QueueTally:
-    __slots__ = ("allocated", "ended", "live", "queues", "released", "waits")
+    __slots__ = ("allocated", "ended", "live", "queues", "released", "used_types", "waits")
 
     def __init__(self) -> None:
         self.queues = 0  # that exist and are counted here
@@ -35,6 +35,7 @@ class QueueTally:
         self.ended: Counter[AppState] = Counter()
         self.allocated = 0
         self.released = 0
+        self.used_types: set[str] = set()  # the resources that scrapes have seen it use or wait for
         self.waits = Histogram(_WAIT_BOUNDS)
 
 

@@ -1,20 +1,21 @@
 """Applications, their asks and their allocations."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from operator import attrgetter
 
-from fairhorn_scheduler.insight.answers import Reason, WaitingAsks
-from fairhorn_scheduler.insight.waiting import waiting, waiting_of
-from fairhorn_scheduler.messages import AppState, Termination
-from fairhorn_scheduler.state.application import Application, EndedApplication, Gang
-from fairhorn_scheduler.state.ask import Ask
-from fairhorn_scheduler.state.partition import Partition
-from fairhorn_scheduler.state.reservation import Tier
-from fairhorn_scheduler.state.resources import add, total_of
+from fairhorn_scheduler import (
+    ApplicationView,
+    AppState,
+    AskView,
+    PartitionReader,
+    Reason,
+    Termination,
+    WaitingAsks,
+)
 
 from ...driver import clock
-from ..encoding import PAUSE, Fields, amounts, nanoseconds, present, with_lists
+from ..encoding import After, Fields, amounts, gathered, nanoseconds, present, with_lists
 from ..records.journal import AppRecord, Journal
 
 NO_PRIORITY = -(2**31)
@@ -22,47 +23,45 @@ _NEVER_STARTED_MS = -62135596800000  # Go's zero time
 
 
 def listed(
-    journal: Journal, partition: Partition, ids: Iterable[str], state: AppState | None = None
-) -> Iterator[object]:
-    apps = list(filter(None, map(partition.apps.get, sorted(ids))))
+    journal: Journal, partition: PartitionReader, ids: Collection[str], state: AppState | None = None
+) -> Iterator[Fields | None]:
     reasons = defaultdict(list)
-    for alike in waiting(journal.rm.scheduler) if any(app.waiting for app in apps) else ():
-        reasons[alike.partition, alike.application_id].append(alike)
-        yield PAUSE
-    for app in apps:
-        is_wanted = partition.is_live(app) and state in (None, app.state)
-        yield (
-            _live(journal, partition, app, reasons.get((partition.name, app.id), ())) if is_wanted else PAUSE
-        )
+    for alike in partition.reasons(ids):
+        if alike:
+            reasons[alike.application_id].append(alike)
+        yield None
+    for app in filter(None, map(partition.application, sorted(ids))):
+        yield _live(journal, partition, app, reasons.get(app.id, ())) if state in (None, app.state) else None
 
 
-def one(journal: Journal, partition: Partition, app: Application) -> Fields:
-    return _live(journal, partition, app, waiting_of(partition, app) if app.waiting else ())
+def one(journal: Journal, partition: PartitionReader, app: ApplicationView) -> After:
+    return gathered(
+        partition.reasons([app.id]),
+        lambda reasons: _live(journal, partition, partition.application(app.id) or app, reasons),
+    )
 
 
-def _live(journal: Journal, partition: Partition, app: Application, reasons: Iterable[WaitingAsks]) -> Fields:
-    placed, pending = list(app.allocations()), list(app.waiting_asks())
-    used = dict(app.used)
-    if app.placeholders:
-        add(used, total_of(ask.shape.amounts for ask in placed if ask.terms.spec.placeholder).items(), -1)
-    reserved = sorted(ask.key for held in app.reservations for ask in held.asks)
+def _live(
+    journal: Journal, partition: PartitionReader, app: ApplicationView, reasons: Iterable[WaitingAsks]
+) -> Fields:
+    used = {name: amount - app.in_placeholders.get(name, 0) for name, amount in app.allocated.items()}
     fields = {
-        **_identity(partition, app, app.queue.path),
+        **_identity(app),
         **present(
             usedResource=amounts(used),
-            maxUsedResource=amounts(app.peak_usage()),
-            pendingResource=amounts(app.pending()),
-            hasReserved=bool(reserved),
-            reservations=reserved,
-            maxRequestPriority=max([ask.terms.spec.priority for ask in pending], default=NO_PRIORITY),
-            placeholderData=app.gang and _placeholders(app.gang),
+            maxUsedResource=amounts(app.peak),
+            pendingResource=amounts(app.pending),
+            hasReserved=bool(app.reserved_keys),
+            reservations=app.reserved_keys,
+            maxRequestPriority=NO_PRIORITY if app.priority is None else app.priority,
+            placeholderData=_placeholders(app),
         ),
         "resourceHistory": _history(journal.apps.get((partition.name, app.id))),
     }
     return with_lists(
         fields,
-        requests=(len(pending), _requests(pending, reasons)),
-        allocations=(len(placed), allocations(journal, partition, placed)),
+        requests=(app.waiting_asks, _requests(partition.waiting_asks(app.id), reasons)),
+        allocations=(app.allocations, allocations(journal, partition, partition.allocations(app.id))),
     )
 
 
@@ -74,51 +73,48 @@ def _history(record: AppRecord | None) -> Fields:
     return history
 
 
-def _requests(pending: list[Ask], reasons: Iterable[WaitingAsks]) -> Iterator[Fields]:
+def _requests(pending: Iterable[AskView], reasons: Iterable[WaitingAsks]) -> Iterator[Fields]:
     logs: dict[str, list[Fields]] = {}
     for alike in reasons:
         if alike.reason is not Reason.IN_LINE:
             log = [{"message": alike.message, "lastOccurrence": nanoseconds(clock.now()), "count": 1}]
             logs.update(dict.fromkeys(alike.allocation_keys, log))
-    for ask in sorted(pending, key=attrgetter("key")):
+    for ask in pending:
         yield _ask(
             ask,
             requestTime=nanoseconds(ask.created_at),
-            requiredNodeId=ask.shape.required_node,
+            requiredNodeId=ask.required_node,
             schedulingAttempted=ask.key in logs,
-            triggeredPreemption=ask.reservation is not None and ask.reservation.tier is Tier.CLAIM,
+            triggeredPreemption=ask.has_claim,
             allocationLog=logs.get(ask.key),
         )
 
 
-def ended(partition: Partition, apps: Iterable[EndedApplication]) -> Iterator[Fields]:
-    for app in sorted(apps, key=lambda app: (app.spec.id, app.ended_at)):
+def ended(apps: Iterable[ApplicationView]) -> Iterator[Fields]:
+    for app in sorted(apps, key=attrgetter("id")):
         yield {
-            **_identity(partition, app, app.queue_path),
+            **_identity(app),
             **present(
-                finishedTime=nanoseconds(app.ended_at),
+                finishedTime=app.ended_at and nanoseconds(app.ended_at),
                 rejectedMessage=app.rejection,
-                maxUsedResource=amounts(dict(app.peak)),
+                maxUsedResource=amounts(app.peak),
                 maxRequestPriority=NO_PRIORITY,
             ),
             "resourceHistory": {},
         }
 
 
-def allocations(journal: Journal, partition: Partition, asks: list[Ask]) -> Iterator[Fields]:
-    """Where they are now, even if they end while the list is being written."""
-    nodes = {ask: ask.node.id for ask in asks if ask.node}
-    return (_allocation(journal, partition, ask, nodes[ask]) for ask in sorted(nodes, key=attrgetter("key")))
+def allocations(journal: Journal, partition: PartitionReader, asks: Iterable[AskView]) -> Iterator[Fields]:
+    return (_allocation(journal.apps.get((partition.name, ask.application_id)), ask) for ask in asks)
 
 
-def _allocation(journal: Journal, partition: Partition, ask: Ask, node_id: str) -> Fields:
-    record = journal.apps.get((partition.name, ask.app.id)) if ask.app.gang else None
+def _allocation(record: AppRecord | None, ask: AskView) -> Fields:
     placeholder_time = record.placeholder_times.get(ask.key) if record else None
     placed = nanoseconds(ask.placed_at)
     requested = min(placed, nanoseconds(placeholder_time or ask.created_at))
     return _ask(
         ask,
-        nodeId=node_id,
+        nodeId=ask.node_id,
         requestTime=requested,
         allocationTime=placed,
         allocationDelay=placed - requested,
@@ -127,13 +123,13 @@ def _allocation(journal: Journal, partition: Partition, ask: Ask, node_id: str) 
     )
 
 
-def _ask(ask: Ask, **more: object) -> Fields:
-    spec = ask.terms.spec
+def _ask(ask: AskView, **more: object) -> Fields:
+    spec = ask.spec
     return present(
         allocationKey=ask.key,
-        applicationId=ask.app.spec.id,
+        applicationId=ask.application_id,
         allocationTags=spec.tags,
-        resource=dict(ask.shape.amounts),
+        resource=ask.resources,
         priority=str(spec.priority),
         taskGroupName=spec.task_group,
         placeholder=spec.placeholder,
@@ -142,11 +138,11 @@ def _ask(ask: Ask, **more: object) -> Fields:
     )
 
 
-def _identity(partition: Partition, app: Application | EndedApplication, queue: str) -> Fields:
+def _identity(app: ApplicationView) -> Fields:
     return {
         "applicationID": app.spec.id,
-        "partition": partition.name,
-        "queueName": queue,
+        "partition": app.partition,
+        "queueName": app.queue,
         **present(
             applicationState=app.state.value,
             user=app.spec.user,
@@ -158,14 +154,14 @@ def _identity(partition: Partition, app: Application | EndedApplication, queue: 
     }
 
 
-def _placeholders(gang: Gang) -> list[Fields]:
+def _placeholders(app: ApplicationView) -> list[Fields]:
     return [
         present(
-            taskGroupName=name,
-            count=history.count,
-            minResource=dict(history.each),
-            replaced=history.replaced,
-            timedout=history.timed_out,
+            taskGroupName=group.name,
+            count=group.count,
+            minResource=group.each,
+            replaced=group.replaced,
+            timedout=group.timed_out,
         )
-        for name, history in sorted(gang.history.items())
+        for group in app.task_groups
     ]

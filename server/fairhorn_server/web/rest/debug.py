@@ -25,7 +25,7 @@ def state_dump(started_at: float, recorder: Recorder, scope: Scope, streams: lis
             nodes=(
                 Lazy(
                     partitionName=each.name,
-                    **present(nodesInfo=each.nodes and nodes.node_list(journal, each)),
+                    **present(nodesInfo=each.size().nodes and nodes.node_list(journal, each)),
                 )
                 for journal, each in found
             ),
@@ -33,11 +33,11 @@ def state_dump(started_at: float, recorder: Recorder, scope: Scope, streams: lis
                 {"partition": each.name, "rules": partitions.placement_rules(each)} for _, each in found
             ),
         )
-    if any(each.apps or each.ended or each.rejected for _, each in found):
+    if any(each.summary().applications for _, each in found):
         dump["applications"] = chain.from_iterable(
             chain(
-                applications.listed(journal, each, each.apps),
-                applications.ended(each, [*each.ended, *each.rejected]),
+                applications.listed(journal, each, each.application_ids()),
+                applications.ended(each.ended_applications()),
             )
             for journal, each in found
         )

@@ -97,7 +97,7 @@ class EventRoutes:
                         continue
                     start, position = position, min(log.next_id, position + _EVENTS_AT_ONCE)
                     async for lines in self._replies.pacer.slices(map(_line, _records(log, start, position))):
-                        await self._write(request, response, lines)
+                        await self._write(request, response, b"".join(lines))
         except Failure as failure:
             return failure
         except Refusal as refusal:

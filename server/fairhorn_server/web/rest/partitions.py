@@ -1,11 +1,7 @@
 """Clusters, partitions, placement rules and history."""
 
-from collections import Counter
-
-from fairhorn_scheduler.config import PlacementRule, RuleFilter
-from fairhorn_scheduler.config.rules import is_full_path
-from fairhorn_scheduler.placement import RECOVERY_QUEUE
-from fairhorn_scheduler.state.partition import Partition
+from fairhorn_scheduler import RECOVERY_QUEUE, PartitionReader
+from fairhorn_scheduler.config import PlacementRule, RuleFilter, is_full_path
 
 from ...driver.manager import ResourceManager
 from ..encoding import Fields, amounts, nanoseconds, percentages, present
@@ -13,7 +9,7 @@ from ..records.recorder import Recorder
 from ..scope import Scope
 
 
-def cluster(started_at: float, rm: ResourceManager, partition: Partition) -> Fields:
+def cluster(started_at: float, rm: ResourceManager, partition: PartitionReader) -> Fields:
     return {
         "startTime": nanoseconds(started_at),
         "rmBuildInformation": [dict(sorted({**rm.registration.build_info, "rmId": rm.id}.items()))],
@@ -22,10 +18,9 @@ def cluster(started_at: float, rm: ResourceManager, partition: Partition) -> Fie
     }
 
 
-def summary(rm: ResourceManager, partition: Partition) -> Fields:
-    config, capacity, used = partition.config, partition.ledger.capacity, partition.queues.root.used
-    states = Counter([app.state for app in partition.apps.values()])
-    states.update([app.state for app in (*partition.ended, *partition.rejected)])
+def summary(rm: ResourceManager, partition: PartitionReader) -> Fields:
+    view = partition.summary()
+    config, capacity, used, states = view.config, view.capacity, view.allocated, view.applications
     return {
         "clusterId": rm.id,
         "name": partition.name,
@@ -40,15 +35,16 @@ def summary(rm: ResourceManager, partition: Partition) -> Fields:
         **present(
             state="Active",
             lastStateTransitionTime=nanoseconds(rm.registered_at),
-            totalNodes=len(partition.nodes),
-            totalContainers=sum([app.placed for app in partition.apps.values()]),
-            applications={state.value: n for state, n in sorted(states.items())} | {"total": states.total()},
+            totalNodes=view.nodes,
+            totalContainers=view.allocations,
+            applications={state.value: n for state, n in sorted(states.items())}
+            | {"total": sum(states.values())},
         ),
     }
 
 
-def placement_rules(partition: Partition) -> list[Fields]:
-    rules = partition.config.placement_rules or (PlacementRule("provided"),)
+def placement_rules(partition: PartitionReader) -> list[Fields]:
+    rules = partition.summary().config.placement_rules or (PlacementRule("provided"),)
     return [*map(_rule, rules), {"name": "recovery", "parameters": {"queue": RECOVERY_QUEUE}}]
 
 

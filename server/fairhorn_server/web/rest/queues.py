@@ -1,82 +1,69 @@
 """Queues."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 
 from fairhorn_contract.units import format_duration
+from fairhorn_scheduler import PartitionReader, QueueView
 from fairhorn_scheduler.config import Template
-from fairhorn_scheduler.insight.totals import Totals, maximum_of
-from fairhorn_scheduler.state.partition import Partition
-from fairhorn_scheduler.state.queue import Queue
-from fairhorn_scheduler.state.resources import Resources
 
-from ..encoding import After, Fields, Lazy, amounts, percentages, present
+from ..encoding import After, Fields, Lazy, amounts, gathered, percentages, present
+from ..replies import Failure
 from .applications import NO_PRIORITY
 
 
-def tree(partition: Partition) -> After:
-    totals = Totals()
-    return After(
-        totals.count(partition), lambda: _queue(partition, partition.queues.root, totals, True, True)
-    )
+def tree(partition: PartitionReader) -> After:
+    return one(partition, "root", subtree=True, named=True)
 
 
-def one(partition: Partition, queue: Queue, *, subtree: bool) -> After:
-    totals = Totals()
-    return After(totals.count(partition), lambda: _queue(partition, queue, totals, subtree))
+def one(partition: PartitionReader, path: str, *, subtree: bool, named: bool = False) -> After:
+    def fields(found: list[QueueView]) -> Fields:
+        by_path = {queue.path: queue for queue in found}
+        if path not in by_path:
+            raise Failure(404, "Queue not found")
+        return _queue(by_path[path], by_path, named)
+
+    below = [each for each in partition.queue_paths() if each.startswith(f"{path}.")] if subtree else []
+    return gathered(partition.queues([path, *below]), fields)
 
 
-def _queue(partition: Partition, queue: Queue, totals: Totals, subtree: bool, named: bool = False) -> Fields:
-    settings, total, most = queue.settings, totals[queue.path], maximum_of(partition, queue)
-    children = [child for _, child in sorted(queue.children.items())]
+def _queue(queue: QueueView, by_path: Mapping[str, QueueView], named: bool = False) -> Fields:
+    settings = queue.settings
     fields = Lazy(
         queuename=queue.path,
-        partition=partition.name if named else "",
-        isLeaf=queue.is_leaf,
+        partition=queue.partition if named else "",
+        isLeaf=queue.leaf,
         isManaged=queue.managed,
         prioritySorting=settings.priority_first,
         isPriorityFence=settings.priority_fence,
         preemptionEnabled=settings.preemption_policy != "disabled",
         isPreemptionFence=settings.preemption_policy == "fence",
-        currentPriority=queue.lift(queue.priorities[-1]) if queue.priorities else NO_PRIORITY,
+        currentPriority=NO_PRIORITY if queue.priority is None else queue.priority,
         **present(
-            parent=queue.parent and queue.parent.path,
+            parent=queue.parent,
             status="Draining" if queue.draining else "Active",
-            childNames=[child.path for child in children],
-            maxResource=amounts(most, zeros=True),
+            childNames=queue.children,
+            maxResource=amounts(queue.max, zeros=True),
             guaranteedResource=amounts(queue.guaranteed, zeros=True),
-            allocatedResource=amounts(queue.used),
-            pendingResource=amounts(total.pending),
-            preemptingResource=amounts(total.preempting),
-            headroom=amounts(_headroom(partition, queue), zeros=True),
-            absUsedCapacity=percentages(queue.used, most),
+            allocatedResource=amounts(queue.allocated),
+            pendingResource=amounts(queue.pending),
+            preemptingResource=amounts(queue.preempting),
+            headroom=amounts(queue.headroom, zeros=True),
+            absUsedCapacity=percentages(queue.allocated, queue.max),
             properties=dict(sorted(settings.properties.items())),
-            template=queue.config.template and _template(queue.config.template),
-            maxRunningApps=queue.limit.max_apps,
-            runningApps=total.running_applications,
-            allocatingAcceptedApps=sorted(total.starting_applications),
-            sortingPolicy=settings.sort_policy if queue.is_leaf else "fair",
+            template=queue.template and _template(queue.template),
+            maxRunningApps=queue.max_applications,
+            runningApps=queue.running_applications,
+            allocatingAcceptedApps=queue.starting_applications,
+            sortingPolicy=settings.sort_policy if queue.leaf else "fair",
             priorityOffset=settings.priority_offset,
             preemptionDelay=format_duration(settings.preemption_delay),
             quotaPreemptionDelay=format_duration(settings.quota_preemption_delay),
         ),
     )
-    if subtree and children:
-        fields["children"] = _children(partition, children, totals)
+    if children := [by_path[path] for path in queue.children if path in by_path]:
+        fields["children"] = (_queue(child, by_path) for child in children)
         return fields
     return dict(fields)
-
-
-def _children(partition: Partition, children: list[Queue], totals: Totals) -> Iterator[Fields]:
-    return (_queue(partition, child, totals, subtree=True) for child in children)
-
-
-def _headroom(partition: Partition, queue: Queue) -> Resources:
-    room: Resources = {}
-    for above in queue.path_up:
-        for name, most in maximum_of(partition, above).items():
-            left = most - above.used.get(name, 0)
-            room[name] = min(left, room.get(name, left))
-    return room
 
 
 def _template(template: Template) -> Fields:

@@ -11,11 +11,8 @@ from urllib.parse import unquote
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from fairhorn_scheduler.config.bounds import MAX_BYTES
-from fairhorn_scheduler.config.names import is_group_name, is_queue_name, is_user_name
-from fairhorn_scheduler.messages import AppState
-from fairhorn_scheduler.state.partition import Partition
-from fairhorn_scheduler.state.queue import Queue
+from fairhorn_scheduler import AppState, PartitionReader, UsageKind
+from fairhorn_scheduler.config import MAX_BYTES, is_group_name, is_queue_name, is_user_name
 
 from ...driver.registry import Registry
 from ...http import public
@@ -42,18 +39,18 @@ class _Call(NamedTuple):
 
     request: web.Request
     journal: Journal
-    partition: Partition
+    partition: PartitionReader
 
     def name(self, variable: str) -> str:
         """YuniKorn decodes the names of queues, users and groups twice."""
         return unquote(self.request.match_info[variable])
 
-    def queue(self) -> Queue:
+    def queue(self) -> str:
         path = self.name("queue")
         if not all(map(is_queue_name, path.split("."))):
             raise Failure(400, "Invalid queue name")
-        if queue := self.partition.queues.by_path.get(path.lower()):
-            return queue
+        if self.partition.has_queue(path.lower()):
+            return path.lower()
         raise Failure(404, "Queue not found")
 
 
@@ -63,39 +60,42 @@ def _queue(call: _Call) -> object:
 
 def _applications(call: _Call) -> object:
     request, journal, partition = call
-    queue = call.queue() if "queue" in request.match_info else None
+    queue = call.queue() if "queue" in request.match_info else ""
     state = request.match_info.get("state", "active").lower()
     if queue and state != "active":
         raise Failure(400, "Only the application state 'active' is allowed for a queue")
     if state in ("completed", "rejected"):
-        return applications.ended(partition, partition.ended if state == "completed" else partition.rejected)
+        ended, rejected = partition.ended_applications(), state == "rejected"
+        return applications.ended(app for app in ended if (app.state is AppState.REJECTED) == rejected)
     if state != "active":
         raise Failure(400, "Only these application states are allowed: active, rejected, completed")
     status = request.query.get("status", "").lower() if "state" in request.match_info else ""
     if status and status not in _ACTIVE_STATES:
         raise Failure(400, f"Only these active statuses are allowed: {', '.join(_ACTIVE_STATES)}")
-    return applications.listed(journal, partition, (queue or partition).apps, _ACTIVE_STATES.get(status))
+    return applications.listed(
+        journal, partition, partition.application_ids(queue), _ACTIVE_STATES.get(status)
+    )
 
 
 def _application(call: _Call) -> object:
-    within = call.queue() if "queue" in call.request.match_info else call.partition
-    if app := within.apps.get(call.request.match_info["id"]):
+    queue = call.queue() if "queue" in call.request.match_info else ""
+    if (app := call.partition.application(call.request.match_info["id"])) and queue in ("", app.queue):
         return applications.one(call.journal, call.partition, app)
     raise Failure(404, "Application not found")
 
 
 def _node(call: _Call) -> object:
-    if node := call.partition.nodes.get(call.request.match_info["id"]):
+    if node := call.partition.node(call.request.match_info["id"]):
         return nodes.node(call.journal, call.partition, node)
     raise Failure(404, "Node not found")
 
 
-def _usage(kind: usage.Kind, call: _Call) -> object:
+def _usage(kind: UsageKind, call: _Call) -> object:
     name = call.name("name")
     if not (is_user_name if kind == "user" else is_group_name)(name):
         raise Failure(400, f"Invalid {kind} name")
-    if apps := usage.applications_by(kind, call.partition).get(name):
-        return usage.of_one(kind, name, apps)
+    if found := next(usage.listed(kind, call.partition, name), None):
+        return found
     raise Failure(404, f"{kind.capitalize()} not found")
 
 
@@ -110,9 +110,9 @@ _PARTITION_ROUTES: dict[str, Callable[[_Call], object]] = {
     "application/{id}": _application,
     "nodes": lambda call: nodes.node_list(call.journal, call.partition),
     "node/{id}": _node,
-    "usage/users": lambda call: usage.of_all("user", call.partition),
+    "usage/users": lambda call: usage.listed("user", call.partition),
     "usage/user/{name}": partial(_usage, "user"),
-    "usage/groups": lambda call: usage.of_all("group", call.partition),
+    "usage/groups": lambda call: usage.listed("group", call.partition),
     "usage/group/{name}": partial(_usage, "group"),
 }
 

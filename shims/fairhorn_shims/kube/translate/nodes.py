@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fairhorn_contract.constraints import Taint, encode_taints
+from fairhorn_contract.constraints import CORDON, Taint, encode_taints
 from fairhorn_contract.preferences import MAX_SOFT_TAINTS
 from fairhorn_contract.tags import HOSTNAME, INSTANCE_TYPE, SOFT_TAINTS, TAINTS
 from fairhorn_shims.kube.objects import Node
@@ -13,7 +13,6 @@ from fairhorn_shims.kube.translate.resources import Resources, capped, scheduler
 # An attribute that every node shares, for constraints whose domain is the cluster.
 WHOLE_CLUSTER = "@cluster"
 SOFT_EFFECT = "PreferNoSchedule"
-_CORDON = ("node.kubernetes.io/unschedulable", "", "NoSchedule")
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +36,7 @@ def node_view(node: Node) -> NodeView:
         attributes[SOFT_TAINTS] = encode_taints(tuple(Taint(*each) for each in soft[:MAX_SOFT_TAINTS]))
     taints = {(each.key, each.value, each.effect) for each in node.spec.taints if each.effect != SOFT_EFFECT}
     if node.spec.unschedulable:  # a taint and not a drain, because a pod may tolerate it
-        taints.add(_CORDON)
+        taints.add((CORDON.key, CORDON.value, CORDON.effect))
     if taints:
         attributes[TAINTS] = encode_taints(tuple(Taint(*each) for each in sorted(taints)))
     return NodeView(node.metadata.uid, capped(scheduler_units(node.status.allocatable)), attributes)

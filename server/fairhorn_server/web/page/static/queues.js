@@ -55,7 +55,7 @@ function render() {
 
 function row(queue, resources, ceiling) {
   const { path } = queue;
-  const toggle = queue.leaf
+  const toggle = !queue.children
     ? element("span.toggle", {})
     : element("button.toggle", {
         ...action("toggle", path),

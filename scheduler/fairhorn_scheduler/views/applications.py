@@ -1,0 +1,126 @@
+"""Applications, their asks and their allocations."""
+
+from collections.abc import Collection, Iterable, Iterator
+from math import inf
+from operator import attrgetter
+
+from fairhorn_contract.tags import POD_NAME, POD_NAMESPACE
+
+from ..insight.answers import WaitingAsks
+from ..state.application import Application, Gang
+from ..state.ask import Ask
+from ..state.partition import Partition
+from ..state.reservation import Tier
+from ..state.resources import total_of, without_zeros
+from .frozen import ApplicationView, AskView, TaskGroupView
+
+
+def view(partition: Partition, app: Application) -> ApplicationView:
+    placed = app.allocations() if app.placeholders else ()
+    return ApplicationView(
+        partition=partition.name,
+        spec=app.spec,
+        queue=app.queue.path,
+        state=app.state,
+        state_log=tuple(app.state_log),
+        submitted_at=app.submitted_at,
+        started_at=app.started_at,
+        peak=app.peak_usage(),
+        allocated=without_zeros(app.used),
+        in_placeholders=total_of(ask.shape.amounts for ask in placed if ask.terms.spec.placeholder),
+        pending=without_zeros(app.pending()),
+        allocations=app.placed,
+        waiting_asks=app.waiting,
+        waiting_since=waiting_since(app) if app.waiting else None,
+        priority=max([ask.terms.spec.priority for ask in _first_of_each_kind(app)], default=None),
+        reserved_keys=tuple(sorted(ask.key for held in app.reservations for ask in held.asks)),
+        task_groups=_task_groups(app.gang) if app.gang else (),
+    )
+
+
+def ended_views(partition: Partition) -> Iterator[ApplicationView]:
+    for app in sorted([*partition.ended, *partition.rejected], key=attrgetter("ended_at")):
+        yield ApplicationView(
+            partition=partition.name,
+            spec=app.spec,
+            queue=app.queue_path,
+            state=app.state,
+            state_log=app.state_log,
+            submitted_at=app.submitted_at,
+            started_at=app.started_at,
+            peak=dict(app.peak),
+            ended_at=app.ended_at,
+            rejection=app.rejection,
+        )
+
+
+def ask_views(asks: Iterable[Ask]) -> Iterator[AskView]:
+    node_ids = {ask: ask.node.id if ask.node else "" for ask in asks}
+    return (_ask_view(ask, node_ids[ask]) for ask in sorted(node_ids, key=attrgetter("key")))
+
+
+def ids_at(partition: Partition, name: str) -> Iterator[str | None]:
+    node = partition.nodes.get(name)
+    on_node = {ask.app.id for ask in node.allocations if not ask.foreign} if node else set()
+    namespace, _, pod = name.rpartition("/")
+    for app in list(partition.apps.values()):
+        found = (
+            app.id in on_node
+            or name in app.asks
+            or any(
+                (tags := ask.terms.spec.tags).get(POD_NAME) == pod
+                and namespace in ("", tags.get(POD_NAMESPACE))
+                for ask in app.asks.values()
+            )
+        )
+        yield app.id if found else None
+
+
+def only_of(
+    partition: Partition, reasons: Iterator[WaitingAsks], application_ids: Collection[str] | None
+) -> Iterator[WaitingAsks | None]:
+    """An ask's reason depends on what is ahead of it, so those of other applications cannot be skipped."""
+    if application_ids is None:
+        yield from reasons
+        return
+    wanted = {each for each in application_ids if (app := partition.apps.get(each)) and app.waiting}
+    unseen = wanted.copy()
+    for alike in reasons if wanted else ():
+        if alike.application_id not in wanted and not unseen:
+            return
+        unseen.discard(alike.application_id)
+        yield alike if alike.application_id in wanted else None
+
+
+def waiting_since(app: Application) -> float:
+    """When the oldest of its waiting asks was made."""
+    return min([ask.created_at for ask in _first_of_each_kind(app)], default=inf)
+
+
+def _first_of_each_kind(app: Application) -> Iterable[Ask]:
+    """Outside a gang, waiting asks are in groups of one priority, oldest first."""
+    return app.waiting_asks() if app.gang and app.waiting else (g.asks[0] for g in app.groups.values())
+
+
+def _task_groups(gang: Gang) -> tuple[TaskGroupView, ...]:
+    return tuple(
+        TaskGroupView(
+            name=name, each=dict(its.each), count=its.count, replaced=its.replaced, timed_out=its.timed_out
+        )
+        for name, its in sorted(gang.history.items())
+    )
+
+
+def _ask_view(ask: Ask, node_id: str) -> AskView:
+    return AskView(
+        key=ask.key,
+        application_id="" if ask.foreign else ask.app.id,
+        node_id=node_id,
+        spec=ask.terms.spec,
+        resources=dict(ask.shape.amounts),
+        required_node=ask.shape.required_node,
+        created_at=ask.created_at,
+        placed_at=ask.placed_at,
+        has_claim=ask.reservation is not None and ask.reservation.tier is Tier.CLAIM,
+        leaving=ask.leaving,
+    )

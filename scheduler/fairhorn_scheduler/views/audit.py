@@ -1,0 +1,40 @@
+"""A check of the books that is cheap enough for a live scheduler. Tests use the full one in checker.py."""
+
+from collections.abc import Iterator
+
+from ..state.partition import Partition
+from ..state.resources import Resources, add, total_of, without_zeros
+from .frozen import Fault
+
+
+def faults(partition: Partition) -> Iterator[Fault | None]:
+    """Commands may run between steps, so each step compares only what it reads at one moment."""
+    books = (partition.ledger.capacity, partition.queues.root.used)
+    if any(amount < 0 for book in books for amount in book.values()):
+        yield Fault.NEGATIVE_TOTAL
+    total: Resources = {}
+    version = partition.nodes_version
+    for node in list(partition.nodes.values()):
+        add(total, node.capacity.items())
+        parts = total_of(ask.shape.amounts for ask in node.allocations)
+        add(parts, node.free.items())
+        found = [
+            Fault.ALLOCATION_WITHOUT_APPLICATION
+            for ask in node.allocations
+            if not (ask.foreign or (partition.is_live(ask.app) and ask.app.asks.get(ask.key) is ask))
+        ]
+        if without_zeros(parts) != node.capacity:
+            found.append(Fault.WRONG_NODE)
+        if not node.unlimited and any(free < 0 for free in node.free.values()):
+            found.append(Fault.OVERCOMMITTED_NODE)
+        yield from (*found, None)
+    if version == partition.nodes_version and total != partition.ledger.capacity:
+        yield Fault.WRONG_TOTAL
+    for app in list(partition.apps.values()):
+        found = [
+            Fault.ALLOCATION_WITHOUT_NODE
+            for ask in app.asks.values()
+            if ask.node
+            and (partition.nodes.get(ask.node.id) is not ask.node or ask not in ask.node.allocations)
+        ]
+        yield from (*found, None)
