@@ -1,38 +1,21 @@
-"""The HTTP listener: health, and the door in front of the routes that `web` adds."""
+"""The HTTP listener: health, and the routes that `web` adds."""
 
-import ipaddress
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 from aiohttp import web
-from aiohttp.typedefs import Handler, Middleware
+from aiohttp.typedefs import Middleware
 
 from .driver.registry import Registry
-from .errors import Refusal
 from .security.access import Authenticator
 from .security.tls import Tls
-from .security.tokens import Grant
 from .settings import Address
+from .web import install
+from .web.access import AUTHENTICATOR, REGISTRY, door, public
 
-HandlerT = TypeVar("HandlerT", bound=Handler)
-
-REGISTRY = web.AppKey("registry", Registry)
-AUTHENTICATOR = web.AppKey("authenticator", Authenticator)
 _GRACE_SECONDS = 1
-
-
-def public(handler: HandlerT) -> HandlerT:
-    """Let a route be called without credentials. All others need them."""
-    handler.__dict__["is_public"] = True
-    return handler
-
-
-def grant_of(request: web.Request) -> Grant:
-    """What the caller may see. Raises Refusal if the token has been revoked since the request came in."""
-    return request.app[AUTHENTICATOR].authenticate(request.headers.get("Authorization", ""))
 
 
 @asynccontextmanager
@@ -46,8 +29,6 @@ async def listen(
     ready: Callable[[], bool],
     middlewares: Sequence[Middleware],
 ) -> AsyncIterator[Address]:
-    from .web import install  # its routes import this module
-
     @public
     async def healthz(_request: web.Request) -> web.Response:
         return _verdict(registry.trouble())
@@ -56,8 +37,8 @@ async def listen(
     async def readyz(_request: web.Request) -> web.Response:
         return _verdict(registry.trouble() or ("" if ready() else "not ready"))
 
-    door = _door(needs_certificate=bool(tls and tls.is_mutual), any_host=any_host)
-    app = web.Application(middlewares=[door, *middlewares])
+    guard = door(needs_certificate=bool(tls and tls.is_mutual), any_host=any_host)
+    app = web.Application(middlewares=[guard, *middlewares])
     app[REGISTRY], app[AUTHENTICATOR] = registry, authenticator
     app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz)])
     install(app, registry)
@@ -83,37 +64,3 @@ async def listen(
 
 def _verdict(trouble: str) -> web.Response:
     return web.Response(status=503 if trouble else 200, text=f"{trouble or 'ok'}\n")
-
-
-def _door(*, needs_certificate: bool, any_host: bool) -> Middleware:
-    @web.middleware
-    async def door(request: web.Request, handler: Handler) -> web.StreamResponse:
-        if not getattr(request.match_info.handler, "is_public", False):
-            if needs_certificate and not request.get_extra_info("peercert"):
-                return _refuse(403, "this server needs a client certificate")
-            if not any_host and not _names_this_machine(request):
-                return _refuse(
-                    403, "without --tokens or --insecure, the host in the URL must be localhost or an IP"
-                )
-            try:
-                grant_of(request)
-            except Refusal as refusal:
-                return _refuse(401, str(refusal))
-        return await handler(request)
-
-    return door
-
-
-def _names_this_machine(request: web.Request) -> bool:
-    """Any web site can point its own name at 127.0.0.1, and so have a browser read an open server."""
-    with suppress(ValueError):
-        host = request.url.host or ""
-        return host.rpartition(".")[2] == "localhost" or bool(ipaddress.ip_address(host))
-    return False
-
-
-def _refuse(status: int, message: str) -> web.Response:
-    body = {"status_code": status, "message": message, "description": message}
-    return web.json_response(
-        body, status=status, headers={"WWW-Authenticate": "Bearer"} if status == 401 else None
-    )

@@ -1,6 +1,5 @@
 """One certificate for both listeners, which can be replaced while they run."""
 
-import codecs
 import ssl
 from pathlib import Path
 
@@ -73,4 +72,4 @@ class Tls:
 
 def _without_mark(pem: bytes) -> bytes:
     """OpenSSL skips a byte order mark, and gRPC's own library does not."""
-    return pem.removeprefix(codecs.BOM_UTF8)
+    return pem.decode("utf-8-sig", errors="replace").encode()

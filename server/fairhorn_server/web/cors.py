@@ -7,7 +7,7 @@ from aiohttp import web
 from yarl import URL
 
 from ..errors import Refusal
-from ..http import AUTHENTICATOR, public
+from .access import AUTHENTICATOR, public
 
 
 @public

@@ -8,7 +8,7 @@ from fairhorn_contract.text import quote
 from fairhorn_scheduler import PartitionReader
 
 from ..driver.manager import ResourceManager
-from ..http import REGISTRY, grant_of
+from .access import REGISTRY, grant_of
 from .replies import Failure
 
 

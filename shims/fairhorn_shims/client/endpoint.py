@@ -1,7 +1,7 @@
 """Where a scheduler is, and how to prove who is calling."""
 
-import codecs
 import ipaddress
+import json
 import re
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
@@ -100,8 +100,7 @@ def _read(path: str | Path, what: str) -> str:
         data = Path(path).read_bytes()
     except OSError as error:
         raise SchedulerError(f"cannot read the {what} file {path}: {error.strerror}") from error
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if utf16 else "utf-8-sig", errors="replace")
+    return data.decode(json.detect_encoding(data), errors="replace")
 
 
 def _read_pem(path: str | Path | None, label: str) -> bytes | None:

@@ -17,7 +17,7 @@ from prometheus_client import (
 from fairhorn_scheduler import AppState, QueueView, Reason
 
 from ...driver import clock
-from ...http import public
+from ..access import public
 from ..records.recorder import Recorder
 from ..records.tallies import OTHER_QUEUES
 from ..replies import Replies

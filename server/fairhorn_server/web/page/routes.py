@@ -9,7 +9,7 @@ from aiohttp.typedefs import Handler
 
 from fairhorn_scheduler import PartitionReader
 
-from ...http import public
+from ..access import public
 from ..replies import Replies
 from ..scope import Scope
 from . import views

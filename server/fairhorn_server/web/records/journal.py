@@ -100,7 +100,7 @@ class Journal:
 
     def _count(self, entries: Sequence[Entry]) -> int:
         """Returns how many events they make. The common kinds are counted without making theirs."""
-        apps, made, placed = self.apps, 0, 0
+        apps, made, placed, released = self.apps, 0, 0, 0
         for entry in entries:
             if type(entry) is AskAdded:
                 made += 1
@@ -111,7 +111,7 @@ class Journal:
                 if entry.waited >= 0:
                     tally.waits.observe(entry.waited)
             elif type(entry) is Released:
-                self._tallies.allocations["released"] += 1
+                released += 1
                 made += not entry.node_id
             elif type(entry) is AllocationReleased:
                 self._released(entry)
@@ -120,6 +120,7 @@ class Journal:
                 self._count_rare(entry)
                 made += len(events.of_entry(entry))
         self._tallies.allocations["allocated"] += placed
+        self._tallies.allocations["released"] += released
         self._placed += placed
         return made + 2 * placed
 

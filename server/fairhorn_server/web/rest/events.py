@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from aiohttp import web
 
 from ...errors import Refusal
-from ...http import AUTHENTICATOR, grant_of
+from ..access import AUTHENTICATOR, grant_of
 from ..encoding import Fields, Lazy, amounts, encode, nanoseconds, present
 from ..records.event_log import EventLog
 from ..records.options import unsigned

@@ -15,7 +15,7 @@ from fairhorn_scheduler import AppState, PartitionReader, UsageKind
 from fairhorn_scheduler.config import MAX_BYTES, is_group_name, is_queue_name, is_user_name
 
 from ...driver.registry import Registry
-from ...http import public
+from ..access import public
 from ..cors import preflight
 from ..encoding import Fields, json_pieces
 from ..records.journal import Journal
