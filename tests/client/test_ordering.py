@@ -202,6 +202,20 @@ def test_running_work_is_replayed_even_if_its_queue_has_gone(link):
     assert held(link) == {"k": "n"}
 
 
+@pytest.mark.parametrize("total", [{}, ONE])
+def test_running_work_that_names_no_queue_stays_within_the_default_queues_quota(total):
+    link = Link(CONFIG % "default, resources: {max: {vcore: 1m}}")
+    link.ledger.put_node(Node("n", {"vcore": 9}))
+    link.ledger.put_application(Application("app", user="u", placeholder_total=total))
+    link.ledger.put_application(Application("next", user="u"))
+    ask(link, "runs", task_group="g" * bool(total), placeholder=bool(total))
+    assert outcome(link) == [Placed("app", "runs", "n")]
+    link.ledger.put_allocation(Allocation("next", "waits", ONE))
+    link.register()
+    assert outcome(link) == []
+    assert held(link)["runs"] == "n"
+
+
 def test_a_running_gang_is_replayed_even_if_its_queue_has_become_too_small(link):
     link.ledger.put_node(Node("n", {"vcore": 2}))
     link.ledger.put_application(Application("gang", queue="root.q", user="u", placeholder_total={"vcore": 2}))

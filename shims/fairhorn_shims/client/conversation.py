@@ -248,9 +248,12 @@ class Conversation:
             app = ledger.apps.get(rejection.applicationID)
             if not (app and app.sent):
                 continue
+            # What runs must be counted before nodes open, so it is sent again with more and more given up.
+            # Force comes last, because it sends to the recovery queue what root.default would have taken.
             if app.placed and app.spec.placeholder_total and not app.gang_refused:
-                # Even a forced gang can be rejected, but what runs must be counted before nodes open.
                 app.sent, app.gang_refused = False, True
+            elif app.placed and not app.forced:
+                app.sent, app.gang_refused, app.forced = False, False, True
             else:
                 ledger.application_rejected(app, rejection.reason)
 

@@ -189,7 +189,7 @@ class Ledger:
         for app in list(self.apps.values()):
             if app.gone:
                 continue
-            app.sent = app.work_sent = False
+            app.sent = app.work_sent = app.forced = False
             self.changes.apps[app] = None
             if app.state == "Resuming":  # the new registration would never announce the end of it
                 app.used = bool(app.work)

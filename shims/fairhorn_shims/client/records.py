@@ -32,6 +32,7 @@ class AppRecord:
     used: bool = False  # it has had work
     work_sent: bool = False  # ...of which the scheduler has heard, since the application was last added
     gang_refused: bool = False  # it runs, but its queue no longer allows its placeholder total
+    forced: bool = False  # it runs, but no queue would admit it
     placed: int = 0
     most_placed: int = 0  # since there last were none
     gang_decided: bool = False  # its placeholders have been placed or have timed out

@@ -84,8 +84,8 @@ def application(app: AppRecord) -> si.AddApplicationRequest:
         tags=spec.tags,
     )
     if app.placed:
-        # What runs must be counted, even if the configuration would no longer admit it.
-        message.tags[FORCE_CREATE] = "true"
+        if app.forced:
+            message.tags[FORCE_CREATE] = "true"
         # A gang that has started goes on as its members finish. It must not seem to be still gathering.
         size = spec.tags.get(GANG_MIN, "")
         if size.isdecimal() and app.placed < int(size) <= app.most_placed:
