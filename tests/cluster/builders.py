@@ -35,3 +35,12 @@ def pod(name, requests=None, *, namespace="default", labels=None, annotations=No
     """A pod for Fairhorn to schedule; other keywords are fields of its spec."""
     spec = {"schedulerName": "fairhorn", "containers": [container("main", requests)], **spec}
     return manifest("v1", "Pod", name, namespace=namespace, labels=labels, annotations=annotations, spec=spec)
+
+
+def daemon_set(name, requests, **spec):
+    """For kube-scheduler; other keywords are fields of its pods' spec."""
+    labels = {"daemon": name}
+    template = {"metadata": {"labels": labels}, "spec": {"containers": [container("main", requests)], **spec}}
+    return manifest(
+        "apps/v1", "DaemonSet", name, spec={"selector": {"matchLabels": labels}, "template": template}
+    )

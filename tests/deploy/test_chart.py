@@ -96,6 +96,8 @@ async def test_two_replicas_schedule_under_their_service_account_and_hand_over(r
 
     await admin.create(builders.pod("first", {"cpu": "1"}, labels={"queue": "root.ml"}))
     await eventually(lambda: node_of(admin, "first"))
+    await eventually(lambda: admin.exists(f"/api/v1/{IN_RELEASE}/configmaps/fairhorn-last-good"))
+    await release.install(queues="partitions: a typo", scheduler={"placeholderPods": True})
     assert await leader.stop() == 0
 
     await admin.create(builders.pod("second", {"cpu": "1"}, labels={"queue": "root.ml"}))

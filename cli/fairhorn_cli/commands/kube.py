@@ -56,7 +56,7 @@ def kube(
             "--http",
             metavar="ADDR|off",
             help="Where to serve health, the page, REST and metrics. Default: 127.0.0.1:9080. "
-            "With --scheduler only health, by default on 127.0.0.1:9081.",
+            "With --scheduler only health and metrics, by default on 127.0.0.1:9081.",
         ),
     ] = "",
     tokens: Annotated[

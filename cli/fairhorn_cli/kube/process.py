@@ -16,7 +16,7 @@ from fairhorn_server import Settings, StartupError, running, tune_garbage_collec
 from fairhorn_server.reload import WatchedFile
 from fairhorn_server.settings import Address
 from fairhorn_shims.client import Endpoint
-from fairhorn_shims.kube import Options, QueueFile, Shim, serve_admin
+from fairhorn_shims.kube import CONFIGURATION_INVALID, Options, QueueFile, Shim, serve_admin
 from fairhorn_shims.kubeapi import serve_health
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ async def run(options: Options, around: Surroundings) -> None:
     async with contextlib.AsyncExitStack() as stack:
         file = None
         if around.config:
-            watched = WatchedFile("--config", around.config, read_queues)
+            watched = WatchedFile("--config", around.config, _read_and_gauge)
             file = QueueFile(watched.load())
             stack.callback(asyncio.create_task(watched.follow(file.replace)).cancel)
         endpoint = around.scheduler
@@ -67,6 +67,16 @@ async def run(options: Options, around: Surroundings) -> None:
         tune_garbage_collector(server.registry if server else None)
         stack.callback(gc.freeze)  # collecting a large state on the way out would only delay the exit
         await shim.run()
+
+
+def _read_and_gauge(path: Path) -> str:
+    try:
+        text = read_queues(path)
+    except Exception:
+        CONFIGURATION_INVALID.set(1)
+        raise
+    CONFIGURATION_INVALID.set(0)
+    return text
 
 
 def _local_address(text: str) -> str:

@@ -5,6 +5,9 @@
 - apiGroups: [""]
   resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes]
   verbs: [list, watch]
+- apiGroups: [apps]
+  resources: [daemonsets]
+  verbs: [list, watch]
 - apiGroups: [scheduling.k8s.io]
   resources: [priorityclasses]
   verbs: [list, watch]
@@ -47,9 +50,22 @@
 {{- end }}
 {{- end }}
 
+{{- define "fairhorn.rules.lastGood" -}}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [{{ print (first .names) "-last-good" | quote }}]
+  verbs: [get{{ if not .scheduler.observe }}, update{{ end }}]
+{{- if not .scheduler.observe }}
+# RBAC cannot limit `create` to a name.
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [create]
+{{- end }}
+{{- end }}
+
 {{- $part := dict "root" $ "part" "scheduler" }}
 {{ include "fairhorn.grant" (merge (dict "namespace" "-" "rules" (include "fairhorn.rules.scheduler" .Values.scheduler)) $part) }}
-{{ include "fairhorn.grant" (merge (dict "suffix" "-config" "namespace" (include "fairhorn.configNamespace" .) "rules" (include "fairhorn.rules.config" .)) $part) }}
+{{ include "fairhorn.grant" (merge (dict "suffix" "-config" "namespace" (include "fairhorn.configNamespace" .) "rules" (print (include "fairhorn.rules.config" .) "\n" (include "fairhorn.rules.lastGood" .Values))) $part) }}
 {{- if not .Values.scheduler.observe }}
 {{ include "fairhorn.grant" (merge (dict "suffix" "-lease" "rules" (include "fairhorn.rules.lease" (first .Values.names))) $part) }}
 {{- end }}

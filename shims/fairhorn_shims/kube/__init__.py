@@ -4,8 +4,8 @@ Its public interface is `fairhorn kube`; the names here are for that command.
 """
 
 from fairhorn_shims.kube.admin_front import serve_admin
-from fairhorn_shims.kube.configuration import QueueFile
+from fairhorn_shims.kube.configuration import CONFIGURATION_INVALID, QueueFile
 from fairhorn_shims.kube.options import Options, OptionsError
 from fairhorn_shims.kube.shim import Shim
 
-__all__ = ["Options", "OptionsError", "QueueFile", "Shim", "serve_admin"]
+__all__ = ["CONFIGURATION_INVALID", "Options", "OptionsError", "QueueFile", "Shim", "serve_admin"]

@@ -14,7 +14,7 @@ from fairhorn_shims.kubeapi import ApiClient, EventRecorder, Expectations, Statu
 @dataclass(frozen=True)
 class Context:
     options: Options
-    # YuniKorn's `service.*` and `admissionController.*` keys, as they were when the term began.
+    # YuniKorn's `service.*` and `admissionController.*` keys, as now in force: a reload changes them.
     settings: Mapping[str, str]
     rm_id: str
     api: ApiClient

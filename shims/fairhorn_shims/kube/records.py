@@ -42,6 +42,8 @@ class Waiting:
     reason: str
     message: str
     estimated_start: float | None = None
+    # Where its victims are making room.
+    nominated_node: str = ""
 
 
 @dataclass(slots=True, eq=False)

@@ -4,7 +4,7 @@ import asyncio
 
 from fairhorn_shims.client import Client, Endpoint
 from fairhorn_shims.kube.cluster import Cluster
-from fairhorn_shims.kube.configuration import ConfigSource, QueueFile, Review
+from fairhorn_shims.kube.configuration import CLUSTER_ID, ConfigSource, QueueFile, Review
 from fairhorn_shims.kube.context import Context
 from fairhorn_shims.kube.options import Options, OptionsError
 from fairhorn_shims.kube.outbound.binder import CONCURRENCY
@@ -75,16 +75,14 @@ class Shim:
         # The lists begin only now, so they hold all that the last leader did.
         cluster = Cluster(api, options.node_selector)
         events, status = EventRecorder(api, "fairhorn"), StatusWriter(api)
-        source = ConfigSource(
-            api, events, options.config_namespace or api.namespace, self._file, self._review
-        )
+        source = ConfigSource(api, events, options, self._file, self._review)
         try:
             async with asyncio.TaskGroup() as tasks:
                 for part in (cluster, source) if options.observe else (cluster, source, events, status):
                     tasks.create_task(part.run())
                 configuration = await source.first()
-                settings = configuration.settings
-                rm_id = options.rm_id or settings.get("service.clusterId") or options.names[0]
+                settings = source.settings
+                rm_id = options.rm_id or settings.get(CLUSTER_ID) or options.names[0]
                 if options.observe and not options.rm_id:
                     rm_id += "-observer"  # under the same ID it would replace the shim that it watches
                 client = Client(

@@ -10,8 +10,10 @@ from fairhorn_shims.kube.configuration import ConfigSource
 from fairhorn_shims.kube.context import Context
 from fairhorn_shims.kube.extension import Extension
 from fairhorn_shims.kube.gangs import Gangs
+from fairhorn_shims.kube.inbound.daemons import Daemons
 from fairhorn_shims.kube.inbound.disruption_budgets import DisruptionBudgets
 from fairhorn_shims.kube.inbound.mirror import Mirror
+from fairhorn_shims.kube.inbound.promises import Promises
 from fairhorn_shims.kube.inbound.quotas import QuotaUpdates
 from fairhorn_shims.kube.inbound.recount import Recount
 from fairhorn_shims.kube.inbound.stranded import StrandedPods
@@ -26,9 +28,10 @@ from fairhorn_shims.kube.storage.tracker import Volumes
 log = structlog.get_logger()
 
 
-def _extensions(context: Context, mirror: Mirror) -> list[Extension]:
+def _extensions(context: Context, mirror: Mirror, promises: Promises) -> list[Extension]:
     extensions = [Recount(context, mirror), QuotaUpdates(context, mirror), Gangs(context, mirror)]
     extensions += [DisruptionBudgets(context, mirror.pods), StrandedPods(context, mirror.pods)]
+    extensions += [promises, Daemons(context, mirror, promises)]
     extensions.append(Volumes(context, mirror))  # after gangs, whose task groups it looks at
     return extensions if context.options.observe else [*extensions, QueueStatus(context)]
 
@@ -52,16 +55,16 @@ class Term:
             self._watch,
             self._follow_configuration,
         ]
-        pods = self.mirror.pods
+        pods, promises = self.mirror.pods, Promises(context, self.mirror)
         if context.options.observe:
             observer = Observer(context, pods)
             self._workers += [observer.run, Decisions(context, self.mirror, observer, observer).run]
         else:
-            binder, stopper = Binder(context, self.mirror), Stopper(context, pods)
+            binder, stopper = Binder(context, self.mirror, promises), Stopper(context, pods)
             self._waiting = WaitingReporter(context, pods)
             decisions = Decisions(context, self.mirror, binder, stopper)
             self._workers += [binder.run, stopper.run, self._waiting.run, decisions.run]
-        context.extensions.extend(_extensions(context, self.mirror))
+        context.extensions.extend(_extensions(context, self.mirror, promises))
 
     async def run(self) -> None:
         context = self.context
@@ -101,9 +104,11 @@ class Term:
                 log.exception("cannot act on the scheduler's state; carrying on")
 
     async def _follow_configuration(self) -> None:
-        def retry_rejected() -> None:
+        def reloaded(settings_changed: bool) -> None:
             pods = self.mirror.pods
             for record in [each for each in pods.records.values() if each.rejection and not each.failure]:
                 pods.reject(record, "")
+            if settings_changed:
+                pods.reconcile_all(each for each in pods.records.values() if not each.node)
 
-        await self._source.follow(self.context.client, retry_rejected)
+        await self._source.follow(self.context.client, reloaded)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import structlog
+from prometheus_client import Counter
 
 from .client import ApiClient
 from .errors import ApiError, Refused
@@ -16,6 +17,8 @@ from .objects import ObjectMeta, timestamp
 from .resources import EVENTS, Resource
 
 log = structlog.get_logger()
+
+_DROPPED = Counter("fairhorn_dropped_events", "Kubernetes Events that were shed or could not be sent.")
 
 _NOTE_BYTES = 1024
 _REPEAT_SECONDS = 30.0
@@ -92,7 +95,7 @@ class EventRecorder:
         if sum(map(len, self._lines.values())) > self._backlog:
             longest = max(self._lines.values(), key=len)
             self.retract(next(iter(longest)))
-            self.dropped += 1
+            self._drop()
         self._wake.set()
         return event
 
@@ -116,11 +119,15 @@ class EventRecorder:
                     if not await self._send(*self._take()):
                         continue
                 except ApiError as error:
-                    self.dropped += 1
+                    self._drop()
                     if now >= next_complaint:
                         log.warning("cannot record an Event", error=str(error), dropped=self.dropped)
                         next_complaint = now + _COMPLAINT_SECONDS
                 next_turn = max(next_turn, now - (self._burst - 1) * self._interval) + self._interval
+
+    def _drop(self) -> None:
+        self.dropped += 1
+        _DROPPED.inc()
 
     def _take(self) -> tuple[Event, _Unsent]:
         reason, line = self._lines.popitem(last=False)

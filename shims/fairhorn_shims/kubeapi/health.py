@@ -1,4 +1,4 @@
-"""`/healthz` and `/readyz`, for the kubelet's probes."""
+"""`/healthz` and `/readyz`, for the kubelet's probes, and `/metrics`."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import contextlib
 import ssl
 from collections.abc import AsyncIterator, Callable, Iterable
 from typing import TYPE_CHECKING
+
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 if TYPE_CHECKING:
     from aiohttp import web
@@ -15,7 +17,7 @@ _LARGEST_REQUEST = 16 * 2**20  # an admission review holds two copies of an obje
 
 @contextlib.asynccontextmanager
 async def serve_health(address: str, ready: Callable[[], bool]) -> AsyncIterator[None]:
-    """Serve the two probes on `HOST:PORT` or `unix:PATH`; `off` serves nothing."""
+    """Serve the two probes and the metrics on `HOST:PORT` or `unix:PATH`; `off` serves nothing."""
     if address.lower() == "off":
         yield
         return
@@ -27,7 +29,11 @@ async def serve_health(address: str, ready: Callable[[], bool]) -> AsyncIterator
     async def readyz(_: web.Request) -> web.Response:
         return web.Response(text="ok\n") if ready() else web.Response(text="not ready\n", status=503)
 
-    async with serve_http(address, [web.get("/healthz", healthz), web.get("/readyz", readyz)]):
+    async def metrics(_: web.Request) -> web.Response:
+        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    handlers = {"/healthz": healthz, "/readyz": readyz, "/metrics": metrics}
+    async with serve_http(address, [web.get(path, handler) for path, handler in handlers.items()]):
         yield
 
 

@@ -40,6 +40,7 @@ PERSISTENT_VOLUME_CLAIMS = _built_in("", "persistentvolumeclaims", "PersistentVo
 PERSISTENT_VOLUMES = _built_in("", "persistentvolumes", "PersistentVolume")
 PODS = _built_in("", "pods", "Pod")
 SERVICES = _built_in("", "services", "Service")
+DAEMON_SETS = _built_in("apps", "daemonsets", "DaemonSet")
 EVENTS = _built_in("events.k8s.io", "events", "Event")
 LEASES = _built_in("coordination.k8s.io", "leases", "Lease")
 PRIORITY_CLASSES = _built_in("scheduling.k8s.io", "priorityclasses", "PriorityClass")

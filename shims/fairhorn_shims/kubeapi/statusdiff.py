@@ -10,7 +10,9 @@ from . import quantity
 Status = Mapping[str, Any]
 
 # Text that only looks like a number must not be compared as a quantity: queue `010` is not queue `10`.
-_TEXT_FIELDS = frozenset({"name", "path", "parent", "queue", "partition", "type", "reason", "message"})
+_TEXT_FIELDS = frozenset(
+    {"name", "path", "parent", "queue", "partition", "type", "reason", "message", "nominatedNodeName"}
+)
 
 
 def status_patch(stored: Status, desired: Status, *, strategic: bool, now: str) -> dict[str, Any] | None:

@@ -6,13 +6,7 @@ from functools import partial
 from itertools import chain, islice
 
 from aiohttp import web
-from prometheus_client import (
-    CollectorRegistry,
-    GCCollector,
-    PlatformCollector,
-    ProcessCollector,
-    generate_latest,
-)
+from prometheus_client import generate_latest
 
 from fairhorn_scheduler import AppState, QueueView, Reason
 
@@ -37,9 +31,6 @@ class MetricsRoutes:
     def __init__(self, recorder: Recorder, replies: Replies) -> None:
         self._recorder = recorder
         self._replies = replies
-        self._process = CollectorRegistry()
-        for collector in (ProcessCollector, PlatformCollector, GCCollector):
-            collector(registry=self._process)
 
     def add_to(self, app: web.Application) -> None:
         add_route(app, "/ws/v1/metrics", public(partial(self._scrape)))
@@ -50,7 +41,7 @@ class MetricsRoutes:
 
     def _pieces(self) -> Iterator[bytes]:
         yield from _Scrape(self._recorder).pieces()
-        yield generate_latest(self._process)
+        yield generate_latest()  # the process's own, and those of a shim that runs in it
 
 
 class _Scrape:

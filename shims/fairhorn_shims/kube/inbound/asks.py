@@ -11,6 +11,7 @@ from fairhorn_shims.kube.objects import Pod
 from fairhorn_shims.kube.records import PodRecord
 from fairhorn_shims.kube.translate import constraints, volumes
 from fairhorn_shims.kube.translate.applications import (
+    UNIQUE_IDS,
     ApplicationSpec,
     NamespaceView,
     application_spec,
@@ -31,7 +32,6 @@ class Asks:
         self._context = context
         self._namespaces = namespaces
         self._storage = context.cluster.storage
-        self._unique_ids = context.settings.get("admissionController.filtering.generateUniqueAppId") == "true"
 
     def namespace(self, pod: Pod) -> NamespaceView:
         name = pod.metadata.namespace
@@ -65,7 +65,7 @@ class Asks:
             pod,
             self.namespace(pod),
             trust_user=self._context.options.trust_user_annotation,
-            unique_ids=self._unique_ids,
+            unique_ids=self._context.settings.get(UNIQUE_IDS) == "true",
         )
 
     def application(self, record: PodRecord) -> ApplicationSpec:

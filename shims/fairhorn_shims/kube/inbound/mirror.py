@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from fairhorn_shims import client
@@ -32,6 +32,8 @@ class Mirror:
         self.nodes: dict[str, NodeView] = {}
         self.closed: set[str] = set()
         """Nodes that take no new pods for the moment."""
+        self.node_listeners: list[Callable[[str], None]] = []
+        """Called with the name of a node that came, changed or went, before the scheduler can hear of it."""
         self.namespaces: dict[str, NamespaceView] = {}
         self.applications = Applications(context)
         self.pods = Pods(context, self.applications, self.nodes, self.namespaces)
@@ -45,7 +47,7 @@ class Mirror:
         self._storage_timer: asyncio.TimerHandle | None = None
 
     async def start(self) -> None:
-        """Send what the caches hold, oldest pod first, and from then on every change."""
+        """Send what the caches hold, and from then on every change."""
         cluster = self._context.cluster
         for namespace in cluster.namespaces.by_name.values():
             self._namespace_changed(None, namespace)
@@ -62,16 +64,21 @@ class Mirror:
         cluster.claims.listeners.append(self._claim_changed)
         for cache in cluster.behind_claims:
             cache.listeners.append(self._storage_changed)
-        for count, record in enumerate(filter(None, records), 1):
+        # Bound pods first, so that one of them, and no waiting pod, sets the queue of its application.
+        for count, record in enumerate(sorted(filter(None, records), key=lambda each: not each.node), 1):
             self.pods.reconcile(record)
             if count % _PODS_BETWEEN_YIELDS == 0:
-                await asyncio.sleep(0)  # let the Lease be renewed
+                await asyncio.sleep(0)  # let probes be answered
 
     def put_node(self, name: str) -> None:
         if view := self.nodes.get(name):
             is_open = view.owned and name not in self.closed
             node = client.Node(name, view.capacity, attributes=view.attributes, schedulable=is_open)
             self._context.client.put_node(node)
+
+    def pods_on(self, node: str) -> list[PodRecord]:
+        """Those that are bound there, and those that are about to be."""
+        return self._depending_on(("node", node))
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         self._context.expectations.observe(resources.PODS, old, new)
@@ -97,15 +104,21 @@ class Mirror:
             had = None
             del self.nodes[name]
             self._context.client.remove_node(name)
-            for record in self._depending_on(("node", name)):
+            for record in self.pods_on(name):
                 if not record.bound:
                     record.placement = None
                 self.pods.ask_again(record)
+            self._announce_node(name)
         if view:
             self.nodes[name] = view
             self.put_node(name)
             if had is None:
-                self.pods.reconcile_all(self._depending_on(("node", name)))
+                self.pods.reconcile_all(self.pods_on(name))
+            self._announce_node(name)
+
+    def _announce_node(self, name: str) -> None:
+        for listener in self.node_listeners:
+            listener(name)
 
     def _view_of(self, name: str) -> NodeView | None:
         cluster = self._context.cluster

@@ -10,10 +10,13 @@ import structlog
 from fairhorn_contract.tags import GANG_MIN
 from fairhorn_shims.kube.context import Context
 from fairhorn_shims.kube.inbound.mirror import Mirror
+from fairhorn_shims.kube.inbound.promises import Promises
 from fairhorn_shims.kube.objects import Pod
 from fairhorn_shims.kube.outbound.provisioning import Provisioning
+from fairhorn_shims.kube.outbound.stalls import Stalls
 from fairhorn_shims.kube.records import App, Placement, PodRecord
-from fairhorn_shims.kube.translate.hold import ERROR, Held
+from fairhorn_shims.kube.translate.applications import BOUND_IN_QUEUE
+from fairhorn_shims.kube.translate.hold import ERROR, SILENT, Held
 from fairhorn_shims.kube.translate.nodes import NodeView
 from fairhorn_shims.kube.translate.volumes import attachable, claim_keys
 from fairhorn_shims.kubeapi import ApiError, Backoff, OutcomeUnknown, Refused, WorkQueue, resources
@@ -51,10 +54,12 @@ class _Binding:
 
 
 class Binder:
-    def __init__(self, context: Context, mirror: Mirror) -> None:
+    def __init__(self, context: Context, mirror: Mirror, promises: Promises) -> None:
         self._context = context
         self._mirror = mirror
         self._pods = mirror.pods
+        self._promises = promises
+        self._stalls = Stalls()
         self._queue = WorkQueue[_Binding](self._step, workers=CONCURRENCY)
         self._short_gangs: dict[App, None] = {}
         self._closing = False
@@ -77,7 +82,7 @@ class Binder:
         """Once cancelled, waits for requests in flight: the next leader must find them in its first list."""
         workers = asyncio.create_task(self._queue.run())
         try:
-            await asyncio.shield(workers)
+            await asyncio.gather(asyncio.shield(workers), self._stalls.run())
         finally:
             self._closing = True
             try:
@@ -107,6 +112,7 @@ class Binder:
                         self._pods.ask_again(member)
 
     async def _step(self, binding: _Binding) -> None:
+        await self._stalls.catch_up()
         self._call_off_short_gangs()
         if not self._is_wanted(binding):
             return
@@ -115,7 +121,7 @@ class Binder:
                 ready = await self._resolve(binding)
             else:
                 ready = await self._prepare(binding)
-            if ready and self._is_wanted(binding):
+            if ready and self._is_wanted(binding) and self._still_has_room(binding):
                 await self._attempt(binding)
         except ApiError as error:
             log.debug("will try again to bind", pod=str(binding), error=str(error))
@@ -126,6 +132,18 @@ class Binder:
         """It may have been cordoned while the pod stood in line here."""
         node = self._mirror.nodes[binding.placement.node]
         return not node.owned or (node is not binding.node and node.attributes != binding.node.attributes)
+
+    def _still_has_room(self, binding: _Binding) -> bool:
+        """If not, the pod is set on its way back to the line."""
+        if self._promises.leave_room_for(binding.record):
+            return True
+        why = f"its room on {binding.placement.node} has been taken since it was chosen"
+        if binding.placement.attempted:
+            binding.refusal = why
+            self._queue.add(binding)
+        else:
+            self._misplaced(binding.record, Held(why, reason=SILENT))
+        return False
 
     async def _prepare(self, binding: _Binding) -> bool:
         record = binding.record
@@ -144,10 +162,17 @@ class Binder:
         return False
 
     async def _attempt(self, binding: _Binding) -> None:
-        pod = binding.record.pod
+        pod, app = binding.record.pod, binding.record.app
         meta = pod.metadata
+        # The API server copies a Binding's annotations to the pod.
+        notes = {BOUND_IN_QUEUE: app.spec.queue} if app else {}
         body = {
-            "metadata": {"name": meta.name, "namespace": meta.namespace, "uid": meta.uid},
+            "metadata": {
+                "name": meta.name,
+                "namespace": meta.namespace,
+                "uid": meta.uid,
+                "annotations": notes,
+            },
             "target": {"kind": "Node", "name": binding.placement.node},
         }
         binding.placement.attempted = True

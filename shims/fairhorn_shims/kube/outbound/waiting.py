@@ -1,7 +1,9 @@
-"""Tells pending pods why they wait, in their `PodScheduled` condition and an Event."""
+"""Tells pending pods why they wait: in the `PodScheduled` condition, `nominatedNodeName` and an Event."""
 
+import asyncio
+import itertools
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from fairhorn_proto import admin_pb2 as admin
@@ -10,20 +12,52 @@ from fairhorn_shims.kube.inbound.pods import Pods
 from fairhorn_shims.kube.records import PodRecord, Waiting
 from fairhorn_shims.kube.translate.hold import ERROR, SKIPPED, UNSCHEDULABLE
 from fairhorn_shims.kubeapi import WorkQueue, resources
+from fairhorn_shims.kubeapi.events import Event
 from fairhorn_shims.kubeapi.statusdiff import Status
 
 # A pod that is placed within this time costs no write.
 _COALESCE_SECONDS = 0.5
 # An estimate is told again only after this long, and only if it has moved by at least as much.
 _ESTIMATE_SECONDS = 300.0
+# On a full cluster "not enough free" and "reserved" alternate with each release. So a message that a pod has
+# had before must stand this long to be written again, and twice as long each time after that.
+_RETURN_SECONDS = 60.0
+_MOST_DOUBLINGS = 4
+_REMEMBERED_MESSAGES = 4
 MORE_NODES_WOULD_HELP = (admin.REASON_NODES, admin.REASON_RESERVATION)
 NOTHING_TO_SAY = (admin.REASON_UNSPECIFIED, admin.REASON_IN_LINE)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Told:
+    """What a pod's status says."""
+
     waiting: Waiting
     at: float
+    event: Event | None = None
+    earlier_messages: list[str] = field(default_factory=list)
+    returns: int = 0
+    # The latest message that the scheduler gave, told or not, and since when.
+    latest_message: str = ""
+    latest_since: float = 0.0
+
+    @property
+    def return_seconds(self) -> float:
+        return _RETURN_SECONDS * (1 << min(self.returns, _MOST_DOUBLINGS))
+
+    def is_a_return(self, waiting: Waiting) -> bool:
+        """Autoscalers act on the reason and on the nomination, so a change of either is never held back."""
+        same = (waiting.reason, waiting.nominated_node) == (self.waiting.reason, self.waiting.nominated_node)
+        return same and waiting.message in self.earlier_messages
+
+    def replace(self, waiting: Waiting) -> None:
+        if self.is_a_return(waiting):
+            self.returns += 1
+        messages = [
+            each for each in (*self.earlier_messages, self.waiting.message) if each != waiting.message
+        ]
+        self.earlier_messages = messages[-_REMEMBERED_MESSAGES:]
+        self.waiting, self.at = waiting, time.monotonic()
 
 
 class WaitingReporter:
@@ -33,16 +67,21 @@ class WaitingReporter:
         self._wanted: dict[str, Waiting] = {}
         self._told: dict[str, _Told] = {}
         self._queue = WorkQueue[str](self._tell)
+        # A line of their own, so that a preemptor's node is not written after a backlog's 5,000 messages.
+        self._nominations = WorkQueue[str](self._tell)
+        self._telling: set[str] = set()
         pods.listeners.append(self._reconciled)
 
     async def run(self) -> None:
-        await self._queue.run()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._queue.run())
+            tasks.create_task(self._nominations.run())
 
     def watched(self, response: admin.WatchResponse) -> None:
         for asks in response.waiting:
             estimate = asks.estimated_start if asks.HasField("estimated_start") else None
             reason = UNSCHEDULABLE if asks.reason in MORE_NODES_WOULD_HELP else SKIPPED
-            for key in asks.allocation_keys:
+            for key, node in itertools.zip_longest(asks.allocation_keys, asks.nominated_node_ids):
                 record = self._pods.records.get(key)
                 if record is None or record.held or record.node:
                     continue
@@ -52,51 +91,78 @@ class WaitingReporter:
                 waiting = Waiting(reason, asks.message, estimate)
                 for extension in self._context.extensions:
                     waiting = extension.waiting_for(record, asks, waiting)
-                self._want(key, waiting)
+                self._want(record, replace(waiting, nominated_node=node) if node else waiting)
 
     def _reconciled(self, record: PodRecord) -> None:
         uid, held = record.uid, record.held
         if record.bound or not self._pods.is_current(record):
-            if self._told.pop(uid, None):
+            if told := self._told.pop(uid, None):
                 self._context.status.forget(uid)
+                self._retract(told)
             self._wanted.pop(uid, None)
         elif held and held.reason:
-            self._want(uid, Waiting(held.reason, held.message, held.estimated_start))
+            self._want(record, Waiting(held.reason, held.message, held.estimated_start))
         elif record.placement and record.placement.trouble:
-            self._want(uid, Waiting(ERROR, record.placement.trouble))
+            self._want(record, Waiting(ERROR, record.placement.trouble))
         elif held or record.node:
             self._wanted.pop(uid, None)
 
-    def _want(self, uid: str, waiting: Waiting) -> None:
-        if self._wanted.get(uid) != waiting:
-            self._wanted[uid] = waiting
-            self._queue.add(uid, after=_COALESCE_SECONDS)
+    def _want(self, record: PodRecord, waiting: Waiting) -> None:
+        uid = record.uid
+        if self._wanted.get(uid) == waiting:
+            return
+        self._wanted[uid] = waiting
+        told = self._told.get(uid)
+        if told is None:
+            told = self._told[uid] = _already_told(record, waiting)
+        if told.latest_message != waiting.message:
+            told.latest_message, told.latest_since = waiting.message, time.monotonic()
+        queue = self._nominations if waiting.nominated_node != told.waiting.nominated_node else self._queue
+        queue.add(uid, after=_COALESCE_SECONDS)
 
     async def _tell(self, uid: str) -> None:
-        waiting = self._wanted.get(uid)
-        if waiting is None:
+        if uid in self._telling:  # by the other queue
+            self._nominations.add(uid, after=_COALESCE_SECONDS)
+        elif waiting := self._wanted.get(uid):
+            self._telling.add(uid)
+            try:
+                await self._tell_if_due(self._pods.records[uid], self._told[uid], waiting)
+            finally:
+                self._telling.remove(uid)
+
+    async def _tell_if_due(self, record: PodRecord, told: _Told, waiting: Waiting) -> None:
+        same_status = replace(told.waiting, estimated_start=waiting.estimated_start) == waiting
+        if not same_status:
+            due = told.latest_since + told.return_seconds if told.is_a_return(waiting) else 0.0
+        elif _estimate_has_moved(told.waiting, waiting):
+            due = told.at + _ESTIMATE_SECONDS if told.waiting.estimated_start else 0.0
+        else:
             return
-        record = self._pods.records[uid]
-        told = self._told.get(uid) or _already_told(record, waiting)
-        self._told[uid] = told
-        if (told.waiting.reason, told.waiting.message) != (waiting.reason, waiting.message):
+        if (rest := due - time.monotonic()) > 0:
+            self._queue.add(record.uid, after=rest)
+            return
+        if not same_status:
             await self._write(record, waiting)
-            if uid not in self._told:  # it was bound meanwhile
-                return
-        elif not _estimate_has_moved(told.waiting, waiting):
-            return
-        elif told.waiting.estimated_start and (rest := told.at + _ESTIMATE_SECONDS - time.monotonic()) > 0:
-            self._queue.add(uid, after=rest)
-            return
-        self._told[uid] = _Told(waiting, time.monotonic())
-        self._context.warn(record.pod, "FailedScheduling", _note(waiting))
+        if self._told.get(record.uid) is told:  # else it was bound meanwhile
+            told.replace(waiting)
+            self._retract(told)
+            told.event = self._context.events.record(
+                resources.PODS, record.pod.metadata, "FailedScheduling", _note(waiting), warning=True
+            )
+
+    def _retract(self, told: _Told) -> None:
+        if told.event:
+            self._context.events.retract(told.event)
 
     async def _write(self, record: PodRecord, waiting: Waiting) -> None:
         def unscheduled(stored: Status) -> Status | None:
             if is_scheduled(stored):
                 return None
             condition = {"status": "False", "reason": waiting.reason, "message": waiting.message}
-            return {"conditions": [{"type": "PodScheduled", **condition}]}
+            return {
+                "conditions": [{"type": "PodScheduled", **condition}],
+                "nominatedNodeName": waiting.nominated_node or None,
+            }
 
         await self._context.status.write(resources.PODS, record.pod.metadata, record.pod.status, unscheduled)
 
@@ -110,7 +176,8 @@ def _already_told(record: PodRecord, waiting: Waiting) -> _Told:
     """What an earlier leader wrote, so that a restart writes nothing."""
     condition = record.pod.condition("PodScheduled")
     reason, message = (condition.reason, condition.message) if condition else ("", "")
-    return _Told(Waiting(reason, message, waiting.estimated_start), time.monotonic())
+    node = record.pod.status.nominated_node_name
+    return _Told(Waiting(reason, message, waiting.estimated_start, node), time.monotonic())
 
 
 def _estimate_has_moved(told: Waiting, now: Waiting) -> bool:

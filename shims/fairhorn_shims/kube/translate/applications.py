@@ -19,6 +19,12 @@ from fairhorn_shims.kubeapi import quantity
 
 YUNIKORN = "yunikorn.apache.org/"
 QUOTA_TAGS = (NAMESPACE_QUOTA, NAMESPACE_GUARANTEED, NAMESPACE_MAX_APPLICATIONS)
+UNIQUE_IDS = "admissionController.filtering.generateUniqueAppId"
+BOUND_IN_QUEUE = "fairhorn/queue"
+"""The annotation that a bind leaves on a pod: the queue that its application asked for, which may be none.
+
+It outlasts what a restart would otherwise go by: a Spark driver, a PodGroup, a label that can be edited.
+"""
 _APP_ID = YUNIKORN + "app-id"
 _QUEUE = YUNIKORN + "queue"
 _UNIQUE_SUFFIX = "-uniqueautogen"
@@ -75,6 +81,8 @@ def application_spec(
         name = f"{name.removesuffix(_UNIQUE_SUFFIX)}-{meta.uid}"
     user, groups = _annotated_user(pod) if trust_user else _service_account(pod)
     queue = next(filter(None, _queues(pod)), "")
+    if pod.spec.node_name:
+        queue = meta.annotations.get(BOUND_IN_QUEUE, queue)
     return ApplicationSpec(
         name, meta.namespace, queue, user, groups, namespace.tags, catch_all=name == shared
     )

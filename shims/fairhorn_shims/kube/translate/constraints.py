@@ -12,6 +12,7 @@ from fairhorn_contract.constraints import (
     Constraints,
     Exclusive,
     Match,
+    NodeFilter,
     Spread,
     Test,
     Toleration,
@@ -113,8 +114,21 @@ def reaches_across_nodes(pod: Pod) -> bool:
 
 def required_node(pod: Pod) -> str:
     """The node to which the DaemonSet controller has pinned this pod, if it is one of its pods."""
+    return pinned_node(pod) if pod.is_owned_by("DaemonSet") else ""
+
+
+def node_filter(pod: Pod) -> NodeFilter:
+    """The nodes that another scheduler might give the pod. Any, if its rules cannot be expressed."""
+    try:
+        return NodeFilter(_node_matches(pod.spec), _tolerations(pod.spec))
+    except Held:
+        return NodeFilter(tolerate=(Toleration(),))
+
+
+def pinned_node(pod: Pod) -> str:
+    """The one node that the pod's affinity names, as a DaemonSet's pods do."""
     required = (pod.spec.affinity or _NO_AFFINITY).node_affinity.required
-    if required is None or not pod.is_owned_by("DaemonSet"):
+    if required is None:
         return ""
     pins = {
         next((field.values for field in term.match_fields if field.operator == "In"), ())

@@ -1,6 +1,6 @@
 """Why the shim keeps a pod from the scheduler."""
 
-# Reasons of the `PodScheduled` condition. Only the first makes autoscalers add nodes.
+# Reasons of the `PodScheduled` condition. Autoscalers look only at pods that have the first.
 UNSCHEDULABLE = "Unschedulable"
 SKIPPED = "SchedulingSkipped"
 ERROR = "SchedulerError"

@@ -1,0 +1,105 @@
+"""What a new leader finds: the last good configuration, and the queues that running work is in."""
+
+from tests.cluster.builders import config_map, node, pod
+from tests.cluster.processes import free_address
+from tests.cluster.waiting import eventually
+from tests.kube.bench import YK, http_get, job, logged, queues
+
+ONE = {"cpu": "1"}
+COPY = config_map("fairhorn-last-good", {})
+
+
+def capped(cores, *names):
+    return queues(*({"name": name, "resources": {"max": {"vcore": cores}}} for name in names))
+
+
+def configs(text, **settings):
+    return config_map("yunikorn-configs", {"queues.yaml": text, **settings})
+
+
+async def invalid_gauge_is(address, value):
+    async def scraped():
+        return f"\nfairhorn_configuration_invalid {value}.0\n" in (await http_get(address, "/metrics"))[1]
+
+    await eventually(scraped)
+
+
+async def test_the_last_good_queues_outlast_a_typo_and_a_restart(kube, admin):
+    await kube.create(node("n"), configs(capped(1, "a")))
+    address = free_address()
+    shim = await kube.started("--http", address)
+    await eventually(lambda: admin.exists(COPY))
+    first_copy = await admin.get(COPY)
+    await admin.patch(configs(""), configs(capped(2, "a") + "\n#" + " long enough to be gzipped" * 4000))
+
+    async def copied_again():
+        return await admin.get(COPY) != first_copy
+
+    await eventually(copied_again)
+    await admin.patch(configs(""), configs(capped(3, "a").replace("resources", "resuorces")))
+    await invalid_gauge_is(address, 1)
+    shim.kill()
+
+    pods = [await kube.create(job(f"p{n}", "root.a")) for n in range(3)]
+    await kube.started("--http", address)
+    await kube.bound(pods[1])
+    await kube.waits(pods[2], "SchedulingSkipped", "root.a")
+    await invalid_gauge_is(address, 1)
+
+    await admin.patch(configs(""), configs(capped(3, "a")))
+    await kube.bound(pods[2])
+    await invalid_gauge_is(address, 0)
+
+
+async def test_a_damaged_copy_is_not_used(kube, admin):
+    await kube.create(node("n"), configs("partitions: 3"), COPY | {"data": {"queues.yaml": "partitions: 4"}})
+    waiting = await kube.create(job("p", "root.a"))
+    shim = kube.start()
+    await kube.until_logged(shim, "not scheduling: there is no last good configuration")
+    await admin.patch(configs(""), configs(capped(1, "a")))
+    await kube.bound(waiting)
+
+
+async def test_a_fault_in_the_config_file_shows_in_the_metric(kube, fairhorn, tmp_path):
+    file, scheduler, address = tmp_path / "queues.yaml", free_address(), free_address()
+    file.write_text(capped(1, "a"))
+    fairhorn("serve", "--grpc", scheduler, "--http", "off")
+    await kube.started("--config", file, "--scheduler", scheduler, "--http", address)
+    file.write_text("partitions: 3")
+    await invalid_gauge_is(address, 1)
+    file.write_text(capped(2, "a"))
+    await invalid_gauge_is(address, 0)
+
+
+async def test_running_work_stays_in_its_queue_over_a_restart(kube, admin):
+    await kube.create(node("n"), configs(capped(1, "default", "spark", "edited", "other")))
+    shim = await kube.started()
+    await kube.place(pod("names-none", ONE))
+    await kube.place(driver := pod("driver", labels={"applicationId": "etl", "queue": "root.spark"}))
+    await kube.place(pod("executor", ONE, labels={"applicationId": "etl"}))
+    await admin.delete(driver)
+    await kube.place(edited := job("edited", "root.edited"))
+    await admin.patch(edited, {"metadata": {"labels": {YK + "queue": "root.other"}}})
+    shim.kill()
+
+    full = ("default", "spark", "edited")
+    waiting = {queue: await kube.create(job(f"next-{queue}", f"root.{queue}")) for queue in full}
+    await kube.started()
+    for queue, body in waiting.items():
+        await kube.waits(body, "SchedulingSkipped", f"root.{queue}")
+    await kube.place(job("unrelated", "root.other"))
+
+
+async def test_a_reloaded_setting_applies_or_is_said_to_need_a_restart(kube, admin):
+    text = queues({"name": "default", "maxapplications": 1})
+    await kube.create(node("n"), configs(text))
+    shim = await kube.started()
+    await kube.place(pod("first"))
+    await kube.place(pod("same-application"))
+    settings = {"admissionController.filtering.generateUniqueAppId": "true", "service.clusterId": "west"}
+    await admin.patch(configs(""), configs(text, **settings))
+    await kube.until_logged(shim, "reloaded the configuration")
+    await kube.waits(await kube.create(pod("own-application")), "SchedulingSkipped", "application")
+    assert [line["setting"] for line in logged(shim, "a changed setting needs a restart")] == [
+        "service.clusterId"
+    ]
