@@ -23,6 +23,13 @@ def test_each_problem_is_shown_with_its_line(tmp_path):
     assert [line.split()[0] for line in errors] == ["<stdin>:2:", "<stdin>:3:"]
 
 
+def test_a_file_that_is_no_use_on_kubernetes_gets_a_warning(tmp_path):
+    text = "partitions: [{name: gpu, queues: [{name: root, submitacl: '*'}]}]"
+    status, _, (warning,) = validate(tmp_path, "-", stdin=text)
+    assert status == 0
+    assert "`fairhorn kube` refuses it: there is no partition named default" in warning
+
+
 def test_a_missing_file_is_one_line(tmp_path):
     status, _, (error,) = validate(tmp_path, "missing.yaml")
     assert status == 1

@@ -161,6 +161,19 @@ async def test_the_config_file_is_reloaded_however_it_was_saved(kube, tmp_path):
     await kube.bound(second)
 
 
+async def test_an_empty_config_file_serves_at_the_start_but_lifts_no_quota_later(kube, tmp_path):
+    file = tmp_path / "queues.yaml"
+    file.write_text("")
+    await kube.create(node("n"))
+    shim = await kube.started("--config", file)
+    await kube.place(pod("in-its-namespaces-queue"))
+    file.write_text(queues(capped("a", 1)))
+    await kube.until_logged(shim, "reloaded the configuration")
+    file.write_text("# to be written\n")
+    (refusal,) = await kube.until_logged(shim, "not reloaded; the old content stays in force")
+    assert "has become empty" in refusal["cause"]
+
+
 async def test_a_queue_that_arrives_just_after_its_pod_still_takes_it(kube, proxy):
     await kube.create(node("n"), config_map("yunikorn-configs", {"queues.yaml": queues({"name": "a"})}))
     shim = await kube.started(via=proxy)

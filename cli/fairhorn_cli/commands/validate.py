@@ -28,22 +28,27 @@ def validate(
       fairhorn validate queues.yaml
       kubectl get configmap yunikorn-configs -o yaml | fairhorn validate -
     """
-    from fairhorn_scheduler.config import MAX_BYTES, ConfigError, load_config
+    from fairhorn_cli.kube.queue_file import read_queues
+    from fairhorn_cli.kube.review import default_partition
+    from fairhorn_scheduler.config import ConfigError
 
-    with sys.stdin.buffer if file == "-" else open(file, "rb") as stream:
-        source = stream.read(MAX_BYTES + 1)
     name = "<stdin>" if file == "-" else file
     try:
-        config = load_config(source)
+        with sys.stdin.buffer if file == "-" else open(file, "rb") as stream:
+            text, config = read_queues(stream)
     except ConfigError as error:
         for problem in error.problems:
             _show(name, problem)
         raise typer.Exit(1) from None
     for warning in config.warnings:
         _show(name, warning, "warning: ")
+    try:
+        default_partition(config)
+    except ConfigError as error:  # other resource managers may use such a file
+        _show(name, error.problems[0], "warning: `fairhorn kube` refuses it: ")
     queues = sum(_count_queues(partition.root) for partition in config.partitions)
     summary = f"{_plural(len(config.partitions), 'partition')}, {_plural(queues, 'queue')}"
-    if not source.strip():
+    if not text.strip():
         summary = "empty, so the built-in queue per namespace applies"
     typer.echo(printable(f"{name}: valid ({summary})"))
 

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fairhorn_cli.kube.review import read_queues, review
+from fairhorn_cli.kube.queue_file import ConfigOption
+from fairhorn_cli.kube.review import review
 from fairhorn_server import Settings, StartupError, running, tune_garbage_collector
 from fairhorn_server.reload import WatchedFile
 from fairhorn_server.settings import Address
@@ -41,7 +42,9 @@ async def run(options: Options, around: Surroundings) -> None:
     async with contextlib.AsyncExitStack() as stack:
         file = None
         if around.config:
-            watched = WatchedFile("--config", around.config, _read_and_gauge)
+            watched = WatchedFile(
+                "--config", around.config, functools.partial(_read_and_gauge, ConfigOption())
+            )
             file = QueueFile(watched.load())
             stack.callback(asyncio.create_task(watched.follow(file.replace)).cancel)
         endpoint = around.scheduler
@@ -69,9 +72,9 @@ async def run(options: Options, around: Surroundings) -> None:
         await shim.run()
 
 
-def _read_and_gauge(path: Path) -> str:
+def _read_and_gauge(option: ConfigOption, path: Path) -> str:
     try:
-        text = read_queues(path)
+        text = option.read(path)
     except Exception:
         CONFIGURATION_INVALID.set(1)
         raise

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 from fairhorn_scheduler.config import (
+    Config,
     ConfigError,
+    PartitionConfig,
     PlacementRule,
     Problem,
     QueueConfig,
-    config_text,
     load_config,
 )
 
@@ -19,24 +19,19 @@ _ACCOUNT_GROUP = re.compile(r"\*|system:authenticated|system:serviceaccounts(:[^
 _Names = tuple[str, Iterable[str], Iterable[str]]  # where they stand, the users and the groups
 
 
-def read_queues(path: Path) -> str:
-    """The text of a file that loads, or ConfigError."""
-    text = config_text(path.read_bytes())
-    if not text.strip():
-        raise ConfigError([Problem(0, "the file is empty")])
-    review(text, trust_user_annotation=True)
-    return text
+def default_partition(config: Config) -> PartitionConfig:
+    """Raises ConfigError if there is none."""
+    for partition in config.partitions:
+        if partition.name == "default":
+            return partition
+    raise ConfigError([Problem(0, "there is no partition named default, which is the one Kubernetes uses")])
 
 
 def review(text: str, *, trust_user_annotation: bool) -> list[str]:
     """The warnings about a configuration, or ConfigError."""
     config = load_config(text)
     warnings = [str(problem) for problem in config.warnings]
-    partition = next((each for each in config.partitions if each.name == "default"), None)
-    if partition is None:
-        raise ConfigError(
-            [Problem(0, "there is no partition named default, which is the one Kubernetes uses")]
-        )
+    partition = default_partition(config)
     if not trust_user_annotation:
         rules = (names for rule in partition.placement_rules for names in _names_in_rule(rule))
         for place, users, groups in (*_names_in_queue(partition.root, "root"), *rules):
