@@ -6,6 +6,7 @@ from tests.kube.bench import YK, job
 from tests.kube_gangs.workloads import (
     ONE_CPU,
     leaf,
+    owned_by,
     plugins_group,
     plugins_pod,
     volcano_group,
@@ -13,6 +14,7 @@ from tests.kube_gangs.workloads import (
 )
 
 KINDS = ("plugins-podgroups", "volcano-podgroups")
+PREEMPTS_WITHIN = {"fairhorn.preemption.within": "priority", "preemption.delay": "1ms"}
 
 
 async def test_a_kind_that_is_installed_late_is_noticed_and_its_phases_are_kept(kube, admin):
@@ -146,3 +148,58 @@ async def test_another_schedulers_group_is_left_alone(kube, admin):
     await kube.status(await admin.create(volcano_group("ours", 1)), phase="Inqueue")
     await kube.seen_pods()
     assert await admin.get(theirs) == theirs
+
+
+async def test_a_groups_class_beats_the_default_and_brings_its_preemption_policy(kube, admin):
+    def priority_class(name, value, **fields):
+        return manifest("scheduling.k8s.io/v1", "PriorityClass", name, value=value, **fields)
+
+    await admin.install_kinds(*KINDS)
+    await kube.create(
+        priority_class("ordinary", 10, globalDefault=True),
+        priority_class("polite", 200, preemptionPolicy="Never"),
+        node("a", ONE_CPU),
+        low := job("low", "default", nodeName="a"),
+        *(volcano_group(name, 1, priorityClassName=name) for name in ("polite", "urgent")),
+    )
+    await kube.start_with(leaf("default", properties=PREEMPTS_WITHIN))
+    await kube.waits(polite := await admin.create(volcano_pod("polite", 0)), "Unschedulable")
+    await kube.waits(await admin.create(volcano_pod("urgent", 0)), "Unschedulable")
+    assert "deletionTimestamp" not in (await admin.get(low))["metadata"]
+
+    await admin.delete(polite)
+    await admin.create(priority_class("urgent", 100))
+    await kube.terminating(low)
+
+
+async def test_a_role_may_be_a_label(kube, admin):
+    await admin.install_kinds(*KINDS)
+    await kube.create(node("a"), volcano_group("g", 2, minTaskMember={"ps": 1, "worker": 1}))
+    await kube.started()
+    pods = [
+        volcano_pod("g", role, role="", labels={"volcano.sh/task-spec": role}) for role in ("ps", "worker")
+    ]
+    await kube.all_bound(await admin.create_all(pods))
+
+
+async def test_plain_volcano_pods_wait_for_the_group_that_comes_after_them(kube, admin):
+    def plain(name, owner, queue):
+        annotations = {"scheduling.volcano.sh/queue-name": queue}
+        return owned_by(pod(name, ONE_CPU, annotations=annotations, schedulerName="volcano"), "Job", owner)
+
+    await admin.install_kinds(*KINDS)
+    await admin.create(node("a", {"cpu": "2"}))
+    await kube.start_with(leaf("ml"), leaf("closed", "1m"), flags=("--name", "volcano"))
+    pods = await admin.create_all(plain(f"w{n}", "train", "ml") for n in range(3))
+    await admin.create(volcano_group("podgroup-job-train", 3, queue="ml"))
+    forgotten = await admin.create(plain("forgotten", "other", "closed"))
+    await kube.waits(forgotten, "SchedulingSkipped", "root.closed")
+
+    for each in pods:
+        await kube.waits(each, "SchedulingSkipped", "Volcano's controller")
+        await admin.patch(
+            each, {"metadata": {"annotations": {"scheduling.k8s.io/group-name": "podgroup-job-train"}}}
+        )
+    await kube.waits(pods[0], "Unschedulable")
+    await admin.create(node("b", ONE_CPU))
+    await kube.all_bound(pods)

@@ -8,7 +8,7 @@ from tests.cluster.admin import PODS, ROOT
 from tests.cluster.builders import manifest, node, pod
 from tests.cluster.processes import free_address
 from tests.kube.bench import YK, job
-from tests.kube_gangs.workloads import ONE_CPU, driver, executors, leaf, member, task_group
+from tests.kube_gangs.workloads import ONE_CPU, driver, executors, leaf, member, owned_by, task_group
 
 
 async def test_the_spark_example_holds_room_for_its_executors_with_no_pause_pods(kube, admin):
@@ -216,3 +216,26 @@ async def test_a_gang_keeps_its_room_when_only_the_scheduler_restarts(kube, admi
     assert not await kube.node_of(second)
     await kube.finish(driver("first", 2), *executors("first", 2))
     await kube.bound(second)
+
+
+async def test_each_ray_jobs_submitter_takes_the_place_that_its_own_cluster_holds(kube, admin):
+    groups = json.dumps([task_group("head", 1), task_group("workers", 1), task_group("submitter", 1)])
+
+    def ray(job, group, kind, owner, **spec):
+        annotations = {YK + "task-groups": groups, YK + "task-group-name": group}
+        return owned_by(pod(f"{job}-{group}", ONE_CPU, annotations=annotations, **spec), kind, owner)
+
+    def cluster(job):
+        owner = "RayCluster", f"{job}-x7k2p"
+        return [ray(job, "head", *owner, serviceAccountName="autoscaler"), ray(job, "workers", *owner)]
+
+    await admin.create(node("a", {"cpu": "6"}))
+    await kube.started()
+    for name in ("first", "second"):
+        await kube.all_bound(await admin.create_all(cluster(name)))
+    await kube.place(submitter := ray("second", "submitter", "Job", "second"))
+
+    # The first job's place is still held when the second has gone.
+    await kube.finish(submitter, *cluster("second"))
+    await kube.place(pod("filler", {"cpu": "3"}))
+    await kube.place(ray("first", "submitter", "Job", "first"))

@@ -57,6 +57,11 @@ def volcano_pod(group, name, cpu="1", role="worker", **spec):
     return pod(f"{group}-{name}", {"cpu": cpu}, annotations=annotations, **spec)
 
 
+def owned_by(body, kind, name):
+    owner = {"apiVersion": "example.com/v1", "kind": kind, "name": name, "uid": f"{kind.lower()}-{name}"}
+    return body | {"metadata": body["metadata"] | {"ownerReferences": [owner | {"controller": True}]}}
+
+
 class GangBench(Bench):
     async def start_with(self, *leaves, flags=(), settings=None, **options):
         await self.admin.create(configuration(*leaves, **(settings or {})))

@@ -1,16 +1,20 @@
 """What every dialect provides: which gang a pod is in, and what that gang tells the scheduler."""
 
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from fairhorn_proto import admin_pb2 as admin
 from fairhorn_shims.client import Allocation, Event
 from fairhorn_shims.kube.context import Context
+from fairhorn_shims.kube.gangs.successes import Successes
 from fairhorn_shims.kube.inbound.mirror import Mirror
 from fairhorn_shims.kube.objects import Pod
 from fairhorn_shims.kube.records import App, PodRecord
 from fairhorn_shims.kube.translate.applications import ApplicationSpec
+from fairhorn_shims.kube.translate.hold import SILENT, Held
 from fairhorn_shims.kubeapi import WorkQueue
 
 GangKey = tuple[str, str]  # the namespace, and the application's ID
@@ -18,6 +22,8 @@ GangKey = tuple[str, str]  # the namespace, and the application's ID
 # A step looks at every member, so the changes of a burst share one.
 _COALESCE_SECONDS = 0.05
 _COALESCE_SECONDS_PER_POD = 0.0002
+# A controller makes the pods of one run in closer succession than this.
+_PEERS_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,13 @@ class Dialect(ABC):
     async def synced(self) -> None:  # noqa: B027
         """Return once the dialect's own objects have been listed."""
 
+    def application_for(self, record: PodRecord, spec: ApplicationSpec) -> ApplicationSpec:
+        """For a pod that is in no gang. May raise Held, unless the pod has a node."""
+        return spec
+
+    def gang_over(self, key: GangKey) -> None:  # noqa: B027
+        """A gang of any dialect has been forgotten."""
+
     def queues_changed(self) -> None:  # noqa: B027
         """Some queue's limits or usage have."""
 
@@ -53,16 +66,21 @@ class Dialect(ABC):
 class Gang(ABC):
     """One gang, which is one application. The hooks are those of `Extension`, for its own pods."""
 
-    def __init__(self, around: Surroundings, key: GangKey) -> None:
+    def __init__(self, around: Surroundings, key: GangKey, role: Callable[[Pod], str]) -> None:
         self.key = key
         self.namespace, self.id = key
         self.pods: dict[str, Pod] = {}
         """By uid, oldest first. Finished and foreign pods are among them."""
+        self.arrivals: dict[str, float] = {}
+        """When each was first seen, by the monotonic clock."""
+        self.last_departure = 0.0
+        self.successes = Successes(role)
         self.app: App | None = None
         self.context = around.context
         self.mirror = around.mirror
         self._steps = around.steps
         self._resubmissions = 0
+        self._awaits_peers = False
 
     @property
     def application_id(self) -> str:
@@ -71,6 +89,18 @@ class Gang(ABC):
     @property
     def is_over(self) -> bool:
         return not self.pods and self.app is None
+
+    def put_pod(self, pod: Pod) -> None:
+        self.pods[pod.metadata.uid] = pod
+        self.arrivals.setdefault(pod.metadata.uid, time.monotonic())
+        self.successes.observe(pod)
+        self.touch()
+
+    def remove_pod(self, uid: str) -> None:
+        del self.pods[uid], self.arrivals[uid]
+        self.last_departure = time.monotonic()
+        self.successes.pod_gone(uid)
+        self.touch()
 
     def records(self) -> Iterator[PodRecord]:
         """Of the pods that this scheduler owns and that have not finished."""
@@ -81,6 +111,42 @@ class Gang(ABC):
         """Whether a pod has one of this scheduler's nodes, and is there to stay."""
         node = self.mirror.nodes.get(record.node)
         return bool(node and node.owned) and not (record.pod.terminating or record.stopping)
+
+    def live_members(self) -> list[PodRecord]:
+        """The pods that run, or may yet."""
+        return [record for record in self.records() if not record.pod.terminating]
+
+    def starts_afresh(self, live: Sequence[PodRecord]) -> bool:
+        """Whether nothing runs, and all the live pods came after the last success.
+
+        They may be a retry, a Job's last pod, or the first pods of a whole new run.
+        """
+        latest = self.successes.latest
+        return not any(self.has_room(each) or self.arrivals.get(each.uid, latest) < latest for each in live)
+
+    def wait_for_peers(self, record: PodRecord) -> None:
+        """Raises Held until it is clear how many pods have come, if successes would let a few start."""
+        if not record.node and (self._awaits_peers or self._seconds_for_peers() > 0):
+            self._awaits_peers = True
+            self.touch()
+            raise Held("it waits a moment for other new pods of its gang", reason=SILENT)
+
+    def end_wait_for_peers(self) -> None:
+        """For each step to call."""
+        if not self._awaits_peers:
+            return
+        if (seconds := self._seconds_for_peers()) > 0:
+            self.touch(after=seconds)
+        else:
+            self._awaits_peers = False
+            self.mirror.pods.reconcile_all(record for record in self.records() if not record.node)
+
+    def _seconds_for_peers(self) -> float:
+        live = self.live_members() if self.successes.by_owner else []
+        if not (live and self.starts_afresh(live) and self.succeeded([each.pod for each in live])):
+            return 0.0
+        newest = max(self.arrivals.values(), default=0.0)
+        return newest + _PEERS_SECONDS - time.monotonic() if len(live) < self.size() else 0.0
 
     def touch(self, after: float = 0.0) -> None:
         """Ask for a step."""
@@ -103,6 +169,14 @@ class Gang(ABC):
         self.context.client.remove_application(app.id)
         applications.ended(app)
         pods.reconcile_all(members)
+
+    @abstractmethod
+    def size(self) -> int:
+        """How many members a whole run starts with."""
+
+    @abstractmethod
+    def succeeded(self, live: Sequence[Pod]) -> Counter[str]:
+        """By role, the members that have succeeded in the run that these pods belong to."""
 
     @abstractmethod
     def application_for(self, record: PodRecord, spec: ApplicationSpec) -> ApplicationSpec: ...

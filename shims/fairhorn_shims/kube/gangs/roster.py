@@ -56,15 +56,19 @@ class Gangs(Extension):
         else:
             now = self._gang_named_by(new)
         if before and before is not now:
-            del before.pods[uid], self._by_pod[uid]
-            before.touch()
+            del self._by_pod[uid]
+            before.remove_pod(uid)
         if now:
-            now.pods[uid], self._by_pod[uid] = pod, now
-            now.touch()
+            self._by_pod[uid] = now
+            now.put_pod(pod)
 
     def application_for(self, record: PodRecord, spec: ApplicationSpec) -> ApplicationSpec:
         gang = self._by_pod.get(record.uid) or self._gangs.get((spec.namespace, spec.id))
-        return gang.application_for(record, spec) if gang else spec
+        if gang:
+            return gang.application_for(record, spec)
+        for dialect in self._dialects:
+            spec = dialect.application_for(record, spec)
+        return spec
 
     def application_started(self, app: App) -> None:
         gang = self._by_pod.get(app.originator) or self._gangs.get((app.spec.namespace, app.spec.id))
@@ -118,3 +122,5 @@ class Gangs(Extension):
             await gang.step()
             if gang.is_over:
                 del self._gangs[key]
+                for dialect in self._dialects:
+                    dialect.gang_over(key)

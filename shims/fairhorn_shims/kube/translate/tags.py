@@ -74,9 +74,11 @@ def started_at(pod: Pod) -> float | None:
     return parse_time(moment) if moment else None
 
 
-def may_be_preempted(pod: Pod, priority_classes: Mapping[str, KubeObject]) -> bool:
+def may_be_preempted(pod: Pod, priority_classes: Mapping[str, KubeObject], class_name: str = "") -> bool:
+    """`class_name` stands in for the pod's own priority class."""
+    class_name = class_name or pod.spec.priority_class_name
     allowed = pod.metadata.annotations.get(_ALLOW_PREEMPTION)
-    if allowed not in ("true", "false") and (kind := priority_classes.get(pod.spec.priority_class_name)):
+    if allowed not in ("true", "false") and (kind := priority_classes.get(class_name)):
         allowed = kind.metadata.annotations.get(_ALLOW_PREEMPTION)
     return allowed != "false"
 

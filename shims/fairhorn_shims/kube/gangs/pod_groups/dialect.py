@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from fairhorn_shims.kube.gangs.base import Dialect, Gang, Surroundings
-from fairhorn_shims.kube.objects import Pod, Quantities
-from fairhorn_shims.kubeapi import Informer, KubeObject, ObjectMeta, Resource, Struct, WorkQueue
+from fairhorn_shims.kube.objects import Pod, PriorityClass, Quantities
+from fairhorn_shims.kubeapi import Informer, KubeObject, ObjectMeta, Refused, Resource, Struct, WorkQueue
 from fairhorn_shims.kubeapi.statusdiff import Status
 
 # A kind that cannot be listed, say for a broken conversion webhook, must not keep other pods waiting.
@@ -54,6 +54,7 @@ class PodGroups(Dialect):
         )
         self._unpublished: dict[str, Sequence[Pod]] = {}
         self._writes = WorkQueue[str](self._write)
+        around.context.cluster.priority_classes.listeners.append(self._class_changed)
 
     @abstractmethod
     def group_name(self, pod: Pod) -> str:
@@ -66,6 +67,9 @@ class PodGroups(Dialect):
     def role(self, pod: Pod) -> str:
         return ""
 
+    def forbids_eviction(self, pod: Pod, group: PodGroup | None) -> bool:
+        return False
+
     @abstractmethod
     def status(self, group: PodGroup, pods: Sequence[Pod], stored: Status) -> Status | None:
         """What the status should be, given the group's pods. None leaves it as it is."""
@@ -73,6 +77,16 @@ class PodGroups(Dialect):
     def publish(self, group: PodGroup, pods: Sequence[Pod]) -> None:
         self._unpublished[group.metadata.uid] = pods
         self._writes.add(group.metadata.uid, after=_COALESCE_SECONDS if pods else 0.0)
+
+    async def annotate(self, group: PodGroup, name: str, value: str) -> None:
+        meta = group.metadata
+        if meta.annotations.get(name) != value:
+            patch = {"metadata": {"uid": meta.uid, "annotations": {name: value}}}
+            try:
+                await self.around.context.api.patch(self.resource.path(meta.namespace, meta.name), patch)
+            except Refused as error:
+                if error.status != 404:
+                    raise
 
     def gang_id(self, pod: Pod) -> str:
         name = self.group_name(pod)
@@ -102,6 +116,12 @@ class PodGroups(Dialect):
             self.gang_of(group).touch()
             if new is None:
                 self.around.context.status.forget(group.metadata.uid)
+
+    def _class_changed(self, old: PriorityClass | None, new: PriorityClass | None) -> None:
+        names = {each.metadata.name for each in (old, new) if each}
+        for group in self.informer.objects.values():
+            if group.wants.priority_class_name in names:
+                self.gang_of(group).touch()
 
     def _undecodable(self, metadata: ObjectMeta, problem: str) -> None:
         note = f"Fairhorn cannot read it: {problem}"

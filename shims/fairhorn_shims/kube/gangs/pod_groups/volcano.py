@@ -7,10 +7,14 @@ from fairhorn_shims.kube.gangs.base import Gang, GangKey, Surroundings
 from fairhorn_shims.kube.gangs.pod_groups.admission import Admission
 from fairhorn_shims.kube.gangs.pod_groups.dialect import PodGroup, PodGroups, counts
 from fairhorn_shims.kube.gangs.pod_groups.gang import PodGroupGang
+from fairhorn_shims.kube.gangs.pod_groups.late import LateGroups
 from fairhorn_shims.kube.objects import Pod
-from fairhorn_shims.kubeapi import resources
+from fairhorn_shims.kube.records import PodRecord
+from fairhorn_shims.kube.translate.applications import ApplicationSpec
+from fairhorn_shims.kubeapi import KubeObject, resources
 from fairhorn_shims.kubeapi.statusdiff import Status
 
+_PREEMPTABLE = "volcano.sh/preemptable"
 _NOT_ADMITTED = (None, "", "Pending")
 _NO_QUOTA = ("NotEnoughResources", "its queue has no room for minResources")
 _NO_ROOM = ("NotEnoughResources", "its pods wait for room")
@@ -24,6 +28,7 @@ class Volcano(PodGroups):
     def __init__(self, around: Surroundings) -> None:
         super().__init__(around)
         self._admission = Admission(self)
+        self._late = LateGroups(self)
 
     def new_gang(self, key: GangKey) -> Gang:
         return PodGroupGang(self, key)
@@ -32,7 +37,15 @@ class Volcano(PodGroups):
         return pod.metadata.annotations.get("scheduling.k8s.io/group-name", "")
 
     def role(self, pod: Pod) -> str:
-        return pod.metadata.annotations.get("volcano.sh/task-spec", "")
+        return _setting(pod, "volcano.sh/task-spec")
+
+    def forbids_eviction(self, pod: Pod, group: PodGroup | None) -> bool:
+        """As in Volcano, a value that is not a boolean means false."""
+        preemptable = _setting(pod, _PREEMPTABLE) or (_setting(group, _PREEMPTABLE) if group else "")
+        return preemptable.lower() not in ("", "true", "t", "1")
+
+    def application_for(self, record: PodRecord, spec: ApplicationSpec) -> ApplicationSpec:
+        return self._late.application_for(record, spec)
 
     def queue(self, group: PodGroup) -> str:
         """The API server writes `default` into every group that names none."""
@@ -41,6 +54,7 @@ class Volcano(PodGroups):
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._admission.run())
+            tasks.create_task(self._late.run())
             await super().run()
 
     def queues_changed(self) -> None:
@@ -69,6 +83,10 @@ class Volcano(PodGroups):
         """Not while it is being bound: a job may be set to restart when its group's phase is Unknown."""
         record = self.around.mirror.pods.records.get(pod.metadata.uid)
         return record is not None and not record.node
+
+
+def _setting(item: KubeObject, key: str) -> str:
+    return item.metadata.annotations.get(key) or item.metadata.labels.get(key, "")
 
 
 def _conditions(problem: tuple[str, str] | None) -> Status:

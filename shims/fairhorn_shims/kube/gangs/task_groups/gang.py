@@ -1,6 +1,9 @@
 """A gang of task groups. Its pods are kept from the scheduler until every placeholder has a node."""
 
+import math
+import time
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
@@ -16,6 +19,7 @@ from fairhorn_shims.client import (
     Termination,
 )
 from fairhorn_shims.kube.gangs.base import Gang, GangKey, Surroundings
+from fairhorn_shims.kube.gangs.successes import owner_of
 from fairhorn_shims.kube.gangs.task_groups.definition import (
     TASK_GROUPS,
     Definition,
@@ -33,6 +37,8 @@ from fairhorn_shims.kube.translate.applications import ApplicationSpec
 from fairhorn_shims.kube.translate.hold import SILENT, SKIPPED, UNSCHEDULABLE, Held
 from fairhorn_shims.kube.translate.resources import Resources, capped, effective_request
 
+# A gang with no pods remembers its successes this long. A Job waits up to 6 minutes before a retry.
+_MEMORY_SECONDS = 600.0
 _FLAG = "An autoscaler sees the whole gang only if the scheduler runs with --placeholder-pods"
 
 
@@ -59,7 +65,7 @@ class _Plan:
 
 class TaskGroupGang(Gang):
     def __init__(self, around: Surroundings, key: GangKey) -> None:
-        super().__init__(around, key)
+        super().__init__(around, key, _role)
         self._disabled = self.context.settings.get("service.disableGangScheduling", "").lower() == "true"
         self._placeholders = Placeholders(self)
         self._plan: _Plan | None = None
@@ -68,9 +74,44 @@ class TaskGroupGang(Gang):
         self._why: admin.WaitingAsks | None = None
         self._complained = False
 
+    @property
+    def is_over(self) -> bool:
+        return super().is_over and self._seconds_to_remember() <= 0
+
+    def live_members(self) -> list[PodRecord]:
+        """The real pods that run, or may yet."""
+        # Those that name no task group are known only to the application.
+        known = dict.fromkeys((*self.records(), *(self.app.members.values() if self.app else ())))
+        return [
+            record
+            for record in known
+            if not (is_placeholder(record.pod) or record.pod.terminating or record.failure)
+        ]
+
+    def size(self) -> int:
+        definition = self._definition_by(_originator(self.live_members()))
+        return sum(group.size for group in definition.groups.values()) if definition else 0
+
+    def succeeded(self, live: Sequence[Pod]) -> Counter[str]:
+        """Those of the live pods' controllers, and any that ended beside a live pod.
+
+        Pods with no controller count only for their own task group: a driver that is run again under
+        the same ID needs room for all its executors again.
+        """
+        owners, groups = set(map(owner_of, live)), set(map(group_of, live))
+        oldest = min((self.arrivals.get(pod.metadata.uid, math.inf) for pod in live), default=math.inf)
+        succeeded = Counter[str]()
+        for owner, tally in self.successes.by_owner.items():
+            if tally.latest > oldest or (owner and owner in owners):
+                succeeded += tally.by_role
+            elif owner in owners:
+                succeeded += Counter({name: tally.by_role[name] for name in groups})
+        return succeeded
+
     def application_for(self, record: PodRecord, spec: ApplicationSpec) -> ApplicationSpec:
         if self.app and self.app.members:
             return self.app.spec
+        self.wait_for_peers(record)
         plan = self._make_plan()
         if is_placeholder(record.pod):
             if plan is None and not record.node:
@@ -90,7 +131,7 @@ class TaskGroupGang(Gang):
             self._stage = _Stage.CREATING
             self._supply_asks()
             self._stage = self._stage_reached()
-        elif not self._members():  # it is made of what an earlier run left
+        elif not self.live_members():  # it is made of what an earlier run left
             self._stage = _Stage.BROKEN
 
     def application_ended(self) -> None:
@@ -138,7 +179,10 @@ class TaskGroupGang(Gang):
         return False
 
     async def step(self) -> None:
-        placeholders, members = self._placeholders, self._members()
+        self.end_wait_for_peers()
+        if not self.pods and (seconds := self._seconds_to_remember()) > 0:
+            self.touch(after=seconds)
+        placeholders, members = self._placeholders, self.live_members()
         self._complain_once()
         if self._plan and not members and self._stage is not _Stage.FAILING:
             placeholders.release_all()
@@ -158,32 +202,33 @@ class TaskGroupGang(Gang):
         if placeholders.makes_pods and self._stage is not _Stage.BROKEN and placeholders.missing(self._owed):
             await self._create_pods()
 
-    def _members(self) -> list[PodRecord]:
-        """The real pods that run, or may yet."""
-        # Those that name no task group are known only to the application.
-        known = dict.fromkeys((*self.records(), *(self.app.members.values() if self.app else ())))
-        return [
-            record
-            for record in known
-            if not (is_placeholder(record.pod) or record.pod.terminating or record.failure)
-        ]
+    def _seconds_to_remember(self) -> float:
+        if not self.successes.by_owner:
+            return 0.0
+        return self.last_departure + _MEMORY_SECONDS - time.monotonic()
+
+    def _definition_by(self, originator: PodRecord | None) -> Definition | None:
+        try:
+            return definition_of(originator.pod) if originator and not self._disabled else None
+        except InvalidDefinition:
+            return None
 
     def _make_plan(self) -> _Plan | None:
         """What to declare, given the pods that are there. After a restart some have nodes already."""
-        members = self._members()
-        originator = next((each for each in members if TASK_GROUPS in each.pod.metadata.annotations), None)
-        try:
-            definition = definition_of(originator.pod) if originator and not self._disabled else None
-        except InvalidDefinition:
-            return None
+        members = self.live_members()
+        originator = _originator(members)
+        definition = self._definition_by(originator)
         if originator is None or definition is None:
             return None
         groups = definition.groups
         placed = [each.pod for each in members if self.has_room(each) and group_of(each.pod) in groups]
         wanted = Counter({name: group.size for name, group in groups.items()})
-        wanted -= Counter(map(group_of, placed))
+        succeeded = self.succeeded([each.pod for each in members])
+        if self.starts_afresh(members):  # they stand in only for members that have not come
+            succeeded &= wanted - Counter(group_of(each.pod) for each in members)
+        wanted -= Counter(map(group_of, placed)) + succeeded
         if placed:
-            wanted -= Counter(map(group_of, self._finished_since(members[0].pod)))
+            wanted -= Counter(map(group_of, self._failed_since(members[0].pod)))
         pods = [record.pod for record in self._placeholders.pods(wanted)]
         total = Counter[str]()
         for pod in (*placed, *pods):
@@ -192,13 +237,13 @@ class TaskGroupGang(Gang):
             total.update({kind: amount * count for kind, amount in request_of(groups[name]).items()})
         return _Plan(definition, originator, wanted, dict(total))
 
-    def _finished_since(self, oldest: Pod) -> list[Pod]:
-        """Members that have had their turn. Older ones are left from an earlier run under the same ID."""
+    def _failed_since(self, oldest: Pod) -> list[Pod]:
+        """Members that may never be replaced. Older ones are left from an earlier run under the same ID."""
         since = oldest.metadata.creation_timestamp or ""
         return [
             pod
             for pod in self.pods.values()
-            if pod.finished
+            if pod.status.phase == "Failed"
             and pod.spec.node_name
             and not is_placeholder(pod)
             and (pod.metadata.creation_timestamp or "") >= since
@@ -277,7 +322,7 @@ class TaskGroupGang(Gang):
 
     def _timed_out(self) -> None:
         assert self._plan is not None
-        if self._plan.definition.hard and not any(record.node for record in self._members()):
+        if self._plan.definition.hard and not any(record.node for record in self.live_members()):
             self._owed, self._stage = Counter(), _Stage.FAILING
         else:
             self._give_up("GangTimedOut", "the gang did not get room in time")
@@ -308,7 +353,7 @@ class TaskGroupGang(Gang):
     def _complain_once(self) -> None:
         if self._plan or self._complained or self._disabled:
             return
-        for record in self._members():
+        for record in self.live_members():
             try:
                 definition_of(record.pod)
             except InvalidDefinition as error:
@@ -316,3 +361,12 @@ class TaskGroupGang(Gang):
                 note = f"annotation {TASK_GROUPS} is ignored, so there is no gang: {error}"
                 self.context.warn(record.pod, "InvalidTaskGroups", note)
                 return
+
+
+def _originator(members: Sequence[PodRecord]) -> PodRecord | None:
+    return next((each for each in members if TASK_GROUPS in each.pod.metadata.annotations), None)
+
+
+def _role(pod: Pod) -> str:
+    """No task group has the empty name."""
+    return "" if is_placeholder(pod) else group_of(pod)
