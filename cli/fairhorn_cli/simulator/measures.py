@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from math import ceil
+from math import ceil, inf
 from statistics import median
 from typing import Literal
 
@@ -13,9 +13,11 @@ from .replay import History
 
 @dataclass(frozen=True)
 class Wait:
-    median: float
-    p95: float
-    worst: float
+    """None is a wait that never ends."""
+
+    median: float | None
+    p95: float | None
+    worst: float | None
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Figures:
     timed_out: int
     preemptions: int
     wait: Wait | None  # of the jobs that finished
+    wait_of_all: Wait | None  # with those that are left waiting
     utilisation: dict[str, float]  # parts of the whole cluster
 
 
@@ -78,6 +81,7 @@ def figures(histories: Sequence[History], capacity: Mapping[str, int], until: fl
     """Utilisation is taken from the first submission to `until`."""
     finished = [history for history in histories if not history.problem]
     waits = sorted(map(_wait, finished))
+    endless = [inf for history in histories if history.left_waiting]
     used = dict.fromkeys(capacity, 0.0)
     for history in histories:
         seconds = sum(min(stint.end, until) - stint.start for stint in history.stints if stint.start < until)
@@ -88,11 +92,18 @@ def figures(histories: Sequence[History], capacity: Mapping[str, int], until: fl
         never_finished=len(histories) - len(finished),
         timed_out=sum(history.job.overruns for history in finished),
         preemptions=sum(map(_preemptions, histories)),
-        wait=Wait(round(median(waits), 3), waits[ceil(len(waits) * 95 / 100) - 1], waits[-1])
-        if waits
-        else None,
+        wait=_summary(waits),
+        wait_of_all=_summary(waits + endless),
         utilisation={name: round(used[name] / (capacity[name] * until or 1), 6) for name in capacity},
     )
+
+
+def _summary(waits: Sequence[float]) -> Wait | None:
+    """They must be sorted."""
+    if not waits:
+        return None
+    ranked = round(median(waits), 3), waits[ceil(len(waits) * 95 / 100) - 1], waits[-1]
+    return Wait(*(None if wait == inf else wait for wait in ranked))
 
 
 def _wait(history: History) -> float:

@@ -46,6 +46,7 @@ class History:
     queue: str = NO_QUEUE
     stints: list[Stint] = field(default_factory=list)
     problem: str = ""  # why it never finished
+    left_waiting: list[float] = field(default_factory=list)  # when each task asked that then never started
 
 
 class _Active:
@@ -113,6 +114,7 @@ class _Replay:
             history.problem = history.problem or asks.message
         for active in self._active.values():
             active.history.problem = active.history.problem or "it was never placed"
+            active.history.left_waiting = list(active.asked.values())
         progress(len(histories))
 
     def _next_event(self, arrivals: deque[History]) -> float:
@@ -185,6 +187,7 @@ class _Replay:
         self._core.submit(self._partition, active.job.name, str(task), active.spec)
         times = self._preempted_in_vain[active, task] = self._preempted_in_vain.get((active, task), 0) + 1
         if times >= _FUTILE_PREEMPTIONS:
+            active.history.left_waiting = list(active.asked.values())
             self._end(active, f"given up after being preempted {times} times in a row")
         else:
             self._shrink_gang(active)

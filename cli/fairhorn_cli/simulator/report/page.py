@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.resources import files
+from math import inf
 from string import Template
 
 from ..measures import Run, by_queue, capacity_of
@@ -46,6 +47,8 @@ def _plots(
     if not duration:
         return
     named = {run.name: own for run, own in zip(runs, histories, strict=True)}
+    if asked := [at for own in histories for history in own for at in history.left_waiting]:
+        duration = 1.05 * max(duration, *asked)  # so that what is left waiting at the very end shows
 
     def use(resource: str, some: Iterable[History]) -> list[float]:
         spells = (
@@ -61,12 +64,7 @@ def _plots(
         series = {name: use(resource, own) for name, own in named.items()}
         yield over_time(f"{resource} in use", series, duration, percent=True)
 
-    waiting = {
-        name: averages(
-            ((stint.asked, stint.start, 1) for history in own for stint in history.stints), duration
-        )
-        for name, own in named.items()
-    }
+    waiting = {name: averages(_waits(own), duration) for name, own in named.items()}
     yield over_time("Tasks waiting", waiting, duration, percent=False)
 
     largest = _largest_queues(runs, busiest)
@@ -77,15 +75,31 @@ def _plots(
             shares["other queues"] = use(busiest, rest)
         yield over_time(f"{busiest} by queue, with {name}", shares, duration, percent=True, stacked=True)
 
+    # A queue that starves has no use to be ranked by, and matters most.
+    starved = {queue for run in runs for queue in largest if _wait_in(run, queue, "worst") == inf}
+    barred = sorted(sorted(largest, key=lambda queue: queue not in starved)[:_MOST_BARS])
     for title, measure in (("Median wait", "median"), ("95th-percentile wait", "p95")):
-        rows = {
-            queue: [
-                getattr(run.queues[queue].wait, measure, None) if queue in run.queues else None
-                for run in runs
-            ]
-            for queue in sorted(largest[:_MOST_BARS])
-        }
-        yield bars(title + (" in the largest queues" if len(largest) > _MOST_BARS else ""), list(named), rows)
+        rows = {queue: [_wait_in(run, queue, measure) for run in runs] for queue in barred}
+        yield bars(
+            title + (f" in {_MOST_BARS} of the queues" if len(largest) > _MOST_BARS else ""),
+            list(named),
+            rows,
+        )
+
+
+def _waits(histories: Iterable[History]) -> Iterator[tuple[float, float, float]]:
+    for history in histories:
+        yield from ((stint.asked, stint.start, 1) for stint in history.stints)
+        yield from ((asked, inf, 1) for asked in history.left_waiting)
+
+
+def _wait_in(run: Run, queue: str, measure: str) -> float | None:
+    """None if the queue has no job that ran or waits."""
+    wait = run.queues[queue].wait_of_all if queue in run.queues else None
+    if wait is None:
+        return None
+    seconds: float | None = getattr(wait, measure)
+    return inf if seconds is None else seconds
 
 
 def _largest_queues(runs: Sequence[Run], resource: str) -> list[str]:
@@ -93,6 +107,6 @@ def _largest_queues(runs: Sequence[Run], resource: str) -> list[str]:
     sizes: dict[str, float] = {}
     for run in runs:
         for queue, figures in run.queues.items():
-            if figures.wait:
+            if figures.wait_of_all:
                 sizes[queue] = max(sizes.get(queue, 0.0), figures.utilisation[resource])
     return sorted(sizes, key=lambda queue: -sizes[queue])

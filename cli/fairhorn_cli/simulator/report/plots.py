@@ -3,7 +3,7 @@
 import html
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate
-from math import floor, log10
+from math import floor, inf, log10
 
 from fairhorn_cli.terminal import printable
 
@@ -54,22 +54,23 @@ def over_time(
     for tick in ticks:
         parts.append(f'<path class="grid" d="M{_LEFT} {y(tick):.1f}H{_RIGHT}"/>')
         parts.append(_label(_LEFT - 6, y(tick) + 4, f"{tick:.0%}" if percent else f"{tick:g}", "end"))
+    floor_line = f"V{_BOTTOM}" if stacked else ""  # an area is closed, and a line ends where it is
     width = (_RIGHT - _LEFT) / _BUCKETS
     for colour, own in reversed(list(zip(COLOURS, levels, strict=False))):
         steps = "".join(f"V{y(level):.1f}h{width:.3f}" for level in own)
         paint = f'fill="{colour}"' if stacked else f'fill="none" stroke="{colour}" stroke-width="1.5"'
-        parts.append(f'<path {paint} d="M{_LEFT} {_BOTTOM}{steps}V{_BOTTOM}"/>')
+        parts.append(f'<path {paint} d="M{_LEFT} {_BOTTOM}{steps}{floor_line}"/>')
     return _figure(title, series, parts, _HEIGHT)
 
 
 def bars(title: str, runs: Sequence[str], rows: Mapping[str, Sequence[float | None]]) -> str:
-    """Lengths of time: for each row, a bar for each run."""
-    longest = max([1.0, *(each or 0.0 for row in rows.values() for each in row)])
+    """Lengths of time: for each row, a bar for each run. An infinite one runs off the scale."""
+    longest = max([1.0, *(each or 0.0 for row in rows.values() for each in row if each != inf)])
     left, row_height = 140, 16 * len(runs) + 10
     bottom = _TOP + row_height * len(rows)
 
     def x(seconds: float) -> float:
-        return left + seconds / longest * (_RIGHT - 40 - left)
+        return _RIGHT - 36 if seconds == inf else left + seconds / longest * (_RIGHT - 70 - left)
 
     parts = [_time_axis(longest, x, _TOP, bottom)]
     for place, (name, row) in enumerate(rows.items()):

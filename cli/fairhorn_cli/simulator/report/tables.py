@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from math import inf
 from typing import NamedTuple
 
 from fairhorn_cli.views.layout import count, span, table
@@ -18,7 +19,10 @@ class Table(NamedTuple):
     rows: list[list[str]]
 
 
-def length(seconds: float) -> str:
+def length(seconds: float | None) -> str:
+    """None, as in a `Wait`, is infinite."""
+    if seconds is None or seconds == inf:
+        return "for ever"
     if seconds < 2 * 86400:
         return span(seconds)
     days, hours = divmod(round(seconds / 3600), 24)
@@ -84,7 +88,7 @@ def _some(names: list[str]) -> str:
 
 
 def _cells(figures: Figures) -> dict[str, str]:
-    wait = figures.wait
+    wait = figures.wait_of_all
     return {
         "jobs": str(figures.jobs),
         **{f"{resource} use": f"{part:.1%}" for resource, part in figures.utilisation.items()},
