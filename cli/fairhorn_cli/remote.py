@@ -54,6 +54,20 @@ class Inspector:
         found = [application for page in pages for application in page.applications]
         return sorted(found, key=lambda application: (application.partition, application.id))
 
+    def allocations_on(self, node_id: str, partition: str = "") -> admin.ListAllocationsResponse:
+        request = admin.ListAllocationsRequest(rm_id=self._rm_id, partition=partition, node_id=node_id)
+        return self._call(self._stub.ListAllocations, request)
+
+    def allocations_of(self, application_id: str) -> admin.ListAllocationsResponse:
+        """Empty if it has ended, or if the scheduler is too old to say."""
+        request = admin.ListAllocationsRequest(rm_id=self._rm_id, application_id=application_id)
+        try:
+            return self._call(self._stub.ListAllocations, request)
+        except grpc.RpcError as error:
+            if error.code() in (grpc.StatusCode.NOT_FOUND, grpc.StatusCode.UNIMPLEMENTED):
+                return admin.ListAllocationsResponse()
+            raise
+
     def explain(self, name: str) -> list[admin.Explanation]:
         return list(
             self._call(self._stub.Explain, admin.ExplainRequest(rm_id=self._rm_id, id=name)).explanations

@@ -59,6 +59,11 @@ class AdminStub:
                 request_serializer=fairhorn__proto_dot_admin__pb2.ListRequest.SerializeToString,
                 response_deserializer=fairhorn__proto_dot_admin__pb2.ListApplicationsResponse.FromString,
                 _registered_method=True)
+        self.ListAllocations = channel.unary_unary(
+                '/fairhorn.v1.Admin/ListAllocations',
+                request_serializer=fairhorn__proto_dot_admin__pb2.ListAllocationsRequest.SerializeToString,
+                response_deserializer=fairhorn__proto_dot_admin__pb2.ListAllocationsResponse.FromString,
+                _registered_method=True)
         self.Explain = channel.unary_unary(
                 '/fairhorn.v1.Admin/Explain',
                 request_serializer=fairhorn__proto_dot_admin__pb2.ExplainRequest.SerializeToString,
@@ -106,6 +111,13 @@ class AdminServicer:
 
     def ListApplications(self, request, context):
         """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListAllocations(self, request, context):
+        """What runs on a node, or where an application runs. NOT_FOUND if there is no such node or live application.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -158,6 +170,11 @@ def add_AdminServicer_to_server(servicer, server):
                     servicer.ListApplications,
                     request_deserializer=fairhorn__proto_dot_admin__pb2.ListRequest.FromString,
                     response_serializer=fairhorn__proto_dot_admin__pb2.ListApplicationsResponse.SerializeToString,
+            ),
+            'ListAllocations': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListAllocations,
+                    request_deserializer=fairhorn__proto_dot_admin__pb2.ListAllocationsRequest.FromString,
+                    response_serializer=fairhorn__proto_dot_admin__pb2.ListAllocationsResponse.SerializeToString,
             ),
             'Explain': grpc.unary_unary_rpc_method_handler(
                     servicer.Explain,
@@ -310,6 +327,33 @@ class Admin:
             '/fairhorn.v1.Admin/ListApplications',
             fairhorn__proto_dot_admin__pb2.ListRequest.SerializeToString,
             fairhorn__proto_dot_admin__pb2.ListApplicationsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListAllocations(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fairhorn.v1.Admin/ListAllocations',
+            fairhorn__proto_dot_admin__pb2.ListAllocationsRequest.SerializeToString,
+            fairhorn__proto_dot_admin__pb2.ListAllocationsResponse.FromString,
             options,
             channel_credentials,
             insecure,

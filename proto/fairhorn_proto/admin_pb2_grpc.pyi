@@ -41,6 +41,8 @@ class AdminStub:
     ListQueues: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListRequest, _admin_pb2.ListQueuesResponse]
     ListNodes: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListRequest, _admin_pb2.ListNodesResponse]
     ListApplications: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListRequest, _admin_pb2.ListApplicationsResponse]
+    ListAllocations: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListAllocationsRequest, _admin_pb2.ListAllocationsResponse]
+    """What runs on a node, or where an application runs. NOT_FOUND if there is no such node or live application."""
     Explain: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ExplainRequest, _admin_pb2.ExplainResponse]
     """Why an application or an ask waits. NOT_FOUND if nothing has that name."""
     DryRun: _grpc.UnaryUnaryMultiCallable[_admin_pb2.DryRunRequest, _admin_pb2.DryRunResponse]
@@ -57,6 +59,8 @@ class AdminAsyncStub(AdminStub):
     ListQueues: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListRequest, _admin_pb2.ListQueuesResponse]  # type: ignore[assignment]
     ListNodes: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListRequest, _admin_pb2.ListNodesResponse]  # type: ignore[assignment]
     ListApplications: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListRequest, _admin_pb2.ListApplicationsResponse]  # type: ignore[assignment]
+    ListAllocations: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListAllocationsRequest, _admin_pb2.ListAllocationsResponse]  # type: ignore[assignment]
+    """What runs on a node, or where an application runs. NOT_FOUND if there is no such node or live application."""
     Explain: _aio.UnaryUnaryMultiCallable[_admin_pb2.ExplainRequest, _admin_pb2.ExplainResponse]  # type: ignore[assignment]
     """Why an application or an ask waits. NOT_FOUND if nothing has that name."""
     DryRun: _aio.UnaryUnaryMultiCallable[_admin_pb2.DryRunRequest, _admin_pb2.DryRunResponse]  # type: ignore[assignment]
@@ -100,6 +104,14 @@ class AdminServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_pb2.ListRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.ListApplicationsResponse, _abc.Awaitable[_admin_pb2.ListApplicationsResponse]]: ...
+
+    @_abc_1.abstractmethod
+    def ListAllocations(
+        self,
+        request: _admin_pb2.ListAllocationsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.ListAllocationsResponse, _abc.Awaitable[_admin_pb2.ListAllocationsResponse]]:
+        """What runs on a node, or where an application runs. NOT_FOUND if there is no such node or live application."""
 
     @_abc_1.abstractmethod
     def Explain(

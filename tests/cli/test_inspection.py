@@ -4,6 +4,7 @@ import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from types import SimpleNamespace
 
 import grpc
 import grpc_testing
@@ -19,16 +20,16 @@ GI = 2**30
 
 
 class Script:
-    """Runs a command, and answers its calls of one method in turn."""
+    """Runs a command, and answers its calls of one method in turn, and `then` those of others."""
 
     def __init__(self, channel):
         self.channel, self.requests, self.metadata = channel, [], []
 
-    def __call__(self, arguments, method, *answers, charset="utf-8", **environment):
+    def __call__(self, arguments, method, *answers, then=(), charset="utf-8", **environment):
         with ThreadPoolExecutor(1) as pool:
             result = pool.submit(CliRunner(charset=charset).invoke, app, arguments, env=environment)
-            for answer in answers:
-                metadata, request, call = self.channel.take_unary_unary(SERVICE.methods_by_name[method])
+            for name, answer in [*((method, answer) for answer in answers), *then]:
+                metadata, request, call = self.channel.take_unary_unary(SERVICE.methods_by_name[name])
                 self.requests.append(request)
                 self.metadata.append(dict(metadata))
                 if isinstance(answer, tuple):
@@ -69,14 +70,15 @@ QUEUES = admin.ListQueuesResponse(
 
 
 def test_queues_are_a_tree_measured_against_the_nearest_maximum(script):
-    assert script(["queues"], "ListQueues", QUEUES).stdout.splitlines() == [
-        "QUEUE              RUNNING  WAITING  RESOURCE  USED  GUARANTEED  MAX  USAGE            PENDING",
-        "root               1        0        memory    0     -           8Gi  ░░░░░░░░░░   0%  -",
-        "│                                    vcore     2.5   -           10   ██░░░░░░░░  25%  -",
-        "├─ a               1+1/3    0        vcore     2.5   -           5    █████░░░░░  50%  -",
-        "│  └─ x            0        0        vcore     2.5   0.5         -    █████░░░░░  50%  0.1",
-        "└─ a-b (draining)  0        0",
-    ]
+    table = """\
+QUEUE              RUNNING APPS  WAITING APPS  RESOURCE  USED  GUARANTEED  MAX  USAGE            PENDING
+root               1             0             memory    0     -           8Gi  ░░░░░░░░░░   0%  -
+│                                              vcore     2.5   -           10   ██░░░░░░░░  25%  -
+├─ a               1+1/3         0             vcore     2.5   -           5    █████░░░░░  50%  -
+│  └─ x            0             0             vcore     2.5   0.5         -    █████░░░░░  50%  0.1
+└─ a-b (draining)  0             0
+"""
+    assert script(["queues"], "ListQueues", QUEUES).stdout == table
 
 
 def test_a_terminal_without_box_characters_gets_ascii(script):
@@ -103,6 +105,43 @@ def test_every_page_is_fetched_with_the_token_and_the_rm(script):
     ]
     assert [(each.rm_id, each.page_token) for each in script.requests] == [("east", ""), ("east", "more")]
     assert [each["authorization"] for each in script.metadata] == ["Bearer s3cret"] * 2
+
+
+RUNNING = admin.ListAllocationsResponse(
+    allocations=[
+        admin.Allocation(application_id="train", key="1", pod="ml/w0", node_id="a", resources={"gpu": 2}),
+        admin.Allocation(application_id="train", key="2", node_id="a", placeholder=True),
+        admin.Allocation(key="3", pod="kube-system/dns", node_id="b"),
+    ],
+    omitted=4,
+)
+
+
+def test_a_node_lists_what_runs_on_it(script, monkeypatch):
+    monkeypatch.setattr("fairhorn_cli.commands.nodes.time", SimpleNamespace(time=lambda: 90))
+    assert script(["nodes", "a"], "ListAllocations", RUNNING).stdout.splitlines() == [
+        "ALLOCATION       APPLICATION            AGE    USES",
+        "ml/w0            train                  1m30s  2 gpu",
+        "2 (placeholder)  train                  1m30s",
+        "kube-system/dns  (another scheduler's)  1m30s",
+        "and 4 more",
+    ]
+    assert script.requests[0].node_id == "a"
+
+
+@pytest.mark.parametrize(
+    ("allocations", "last"),
+    [
+        (RUNNING, "  Runs on:  a (x2), b; 4 more allocations not listed"),
+        ((grpc.StatusCode.UNIMPLEMENTED, "an older scheduler"), "  It runs."),
+    ],
+)
+def test_explain_says_where_an_application_runs(script, allocations, last):
+    answer = admin.ExplainResponse(
+        explanations=[admin.Explanation(application_id="train", summary="It runs.")]
+    )
+    result = script(["explain", "train"], "Explain", answer, then=[("ListAllocations", allocations)])
+    assert result.stdout.splitlines()[-1] == last
 
 
 def test_json_has_every_field_and_real_numbers(script):

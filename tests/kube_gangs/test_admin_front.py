@@ -81,6 +81,7 @@ async def test_any_pod_is_explained(kube, admin):
         assert (await stub.ListResourceManagers(pb.ListResourceManagersRequest())).rm_ids == ["fairhorn"]
         assert [each.id for each in (await stub.ListNodes(pb.ListRequest())).nodes] == ["a"]
         assert "spark" in {each.id for each in (await stub.ListApplications(pb.ListRequest())).applications}
+        assert not (await stub.ListAllocations(pb.ListAllocationsRequest(node_id="a"))).omitted
         trial = pb.DryRunRequest(user="ann", asks=[pb.DryRunAsk(resources={"vcore": 1})])
         assert (await stub.DryRun(trial)).node_ids == ["a"]
         assert (await stub.Watch(pb.WatchRequest(queues=True)).read()).queues

@@ -161,7 +161,7 @@ class Rm:
         ]
 
     async def call(self, method, **fields):
-        request = getattr(admin_pb2, "ListRequest" if method.startswith("List") else f"{method}Request")
+        request = getattr(admin_pb2, f"{method}Request", admin_pb2.ListRequest)
         return await getattr(self.admin, method)(
             request(**{"rm_id": self.id, **fields}), metadata=self.metadata, timeout=PATIENCE
         )

@@ -5,6 +5,7 @@ from grpc import StatusCode
 
 from fairhorn_proto import admin_pb2 as admin
 from fairhorn_proto import si_pb2 as si
+from fairhorn_server import limits
 from tests.server.harness import app, ask, config, node, refused
 
 
@@ -32,6 +33,22 @@ async def test_lists_show_the_books(busy):
     (listed,) = (await busy.call("ListApplications")).applications
     assert (listed.id, listed.user, listed.state, listed.waiting_asks) == ("app", "ann", "Running", 1)
     assert listed.reason == admin.REASON_QUEUE_LIMIT
+
+
+async def test_allocations_are_listed_by_node_or_by_application(busy, monkeypatch):
+    async def listed(**fields):
+        response = await busy.call("ListAllocations", **fields)
+        return [
+            (each.application_id, each.key, each.node_id) for each in response.allocations
+        ], response.omitted
+
+    own = [("app", "k1", "n1"), ("app", "k2", "n1")]
+    assert await listed(application_id="app") == (own, 0)
+    assert await listed(node_id="n1") == ([*own, ("", "theirs", "n1")], 0)
+    assert "no node is named 'app'" in await refused(listed(node_id="app"), StatusCode.NOT_FOUND)
+    await refused(listed(), StatusCode.INVALID_ARGUMENT)
+    monkeypatch.setattr(limits, "RESPONSE_BYTES", 60)
+    assert await listed(node_id="n1") == (own[:1], 2)
 
 
 async def test_pages_cross_partitions_and_are_stable_under_change(rm):

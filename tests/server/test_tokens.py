@@ -108,7 +108,7 @@ async def test_a_call_without_the_right_token_changes_nothing(server, owner, con
 )
 async def test_reading_needs_a_token_for_that_rm(server, owner, connect, token, code):
     caller = connect(server.grpc_address, token=token)
-    for method in ("ListQueues", "ListNodes", "ListApplications", "Explain", "DryRun"):
+    for method in ("ListQueues", "ListNodes", "ListApplications", "ListAllocations", "Explain", "DryRun"):
         await refused(caller.call(method), code)
     await refused(caller.watch(queues=True).read(), code)
     assert await connect(server.grpc_address, token="viewer-secret").queues() == await owner.queues()

@@ -20,7 +20,7 @@ def explain(
     tls_cert: options.TlsCert = None,
     tls_key: options.TlsKey = None,
 ) -> None:
-    """Say why something waits, and what would let it start.
+    """Say why something waits, and what would let it start; or where it runs.
 
     Examples:
       fairhorn explain nightly-etl
@@ -31,7 +31,10 @@ def explain(
 
     with inspecting(endpoint(scheduler, token_file, tls_ca, tls_cert, tls_key), rm) as inspector:
         found = inspector.explain(name)
-    if output is options.Format.JSON:
-        layout.show_json(found)
-    else:
-        layout.show(answers.explanations(found, time.time()))
+        if output is options.Format.JSON:
+            layout.show_json(found)
+            return
+        lines = list(answers.explanations(found, time.time()))
+        if any(each.application_id == name for each in found):
+            lines += answers.where_it_runs(inspector.allocations_of(name))
+    layout.show(lines)

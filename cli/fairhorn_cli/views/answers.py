@@ -19,6 +19,12 @@ def explanations(answers: Sequence[admin.Explanation], now: float) -> Iterator[s
         yield from _labelled(_facts(answer, now))
 
 
+def where_it_runs(answer: admin.ListAllocationsResponse) -> Iterator[str]:
+    if nodes := Counter(each.node_id for each in answer.allocations):
+        more = f"; {count(answer.omitted, 'more allocation')} not listed" if answer.omitted else ""
+        yield from _labelled([("Runs on", node_list(nodes) + more)])
+
+
 def dry_run(answer: admin.DryRunResponse) -> Iterator[str]:
     yield answer.summary
     facts = [("Queue", answer.queue)] if answer.queue else []

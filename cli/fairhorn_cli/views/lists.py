@@ -36,8 +36,8 @@ def queue_tree(queues: Sequence[admin.Queue]) -> list[str]:
     header = [
         "PARTITION",
         "QUEUE",
-        "RUNNING",
-        "WAITING",
+        "RUNNING APPS",
+        "WAITING APPS",
         "RESOURCE",
         "USED",
         "GUARANTEED",
@@ -67,6 +67,22 @@ def node_table(nodes: Sequence[admin.Node]) -> list[str]:
     return table(header, rows, optional=["PARTITION", "OF WHICH FOREIGN", "RESERVED FOR"])
 
 
+def allocation_table(answer: admin.ListAllocationsResponse, now: float) -> list[str]:
+    several = len({each.partition for each in answer.allocations}) > 1
+    rows = [
+        [
+            each.partition if several else "",
+            (each.pod or each.key) + (" (placeholder)" if each.placeholder else ""),
+            each.application_id or "(another scheduler's)",
+            span(now - each.placed_at),
+            _amounts(each.resources),
+        ]
+        for each in answer.allocations
+    ]
+    lines = table(["PARTITION", "ALLOCATION", "APPLICATION", "AGE", "USES"], rows, optional=["PARTITION"])
+    return [*lines, f"and {answer.omitted} more"] if answer.omitted else lines
+
+
 def application_table(applications: Sequence[admin.Application], now: float) -> list[str]:
     several = len({application.partition for application in applications}) > 1
     rows = [
@@ -92,7 +108,7 @@ def application_table(applications: Sequence[admin.Application], now: float) -> 
         "STATE",
         "AGE",
         "PLACED",
-        "WAITING",
+        "WAITING ASKS",
         "REASON",
         "USES",
     ]

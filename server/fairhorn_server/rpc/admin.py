@@ -1,5 +1,7 @@
 """fairhorn.v1.Admin."""
 
+from collections.abc import Iterator
+from functools import partial
 from itertools import chain, count
 from weakref import WeakValueDictionary
 
@@ -7,7 +9,7 @@ import grpc
 from grpc import StatusCode
 
 from fairhorn_proto import admin_pb2 as admin
-from fairhorn_scheduler import ApplicationSpec, AskSpec, PartitionReader
+from fairhorn_scheduler import ApplicationSpec, AskSpec, AskView, PartitionReader
 
 from .. import limits
 from ..driver.manager import ResourceManager
@@ -17,7 +19,7 @@ from ..security.tokens import Grant
 from ..translate import state
 from ..translate.values import bare_partition, read_map, shorten
 from .calls import Calls, Context, abort, read_one, refusal_for, require
-from .pages import Listing, page
+from .pages import Listing, page, partitions_named
 from .watch import Feed, Watcher
 
 SERVICE = "fairhorn.v1.Admin"
@@ -40,6 +42,7 @@ class AdminService:
                 "ListQueues": unary(admin.ListRequest, self._list_queues),
                 "ListNodes": unary(admin.ListRequest, self._list_nodes),
                 "ListApplications": unary(admin.ListRequest, self._list_applications),
+                "ListAllocations": unary(admin.ListAllocationsRequest, self._list_allocations),
                 "Explain": unary(admin.ExplainRequest, self._explain),
                 "DryRun": unary(admin.DryRunRequest, self._dry_run),
                 "Watch": grpc.stream_stream_rpc_method_handler(self._watch),
@@ -76,6 +79,22 @@ class AdminService:
         listing = Listing(PartitionReader.application_ids, state.application_messages)
         apps, token = await page(self._choose(request.rm_id, grant), request, listing)
         return admin.ListApplicationsResponse(applications=apps, next_page_token=token)
+
+    async def _list_allocations(
+        self, request: admin.ListAllocationsRequest, grant: Grant
+    ) -> admin.ListAllocationsResponse:
+        rm = self._choose(request.rm_id, grant)
+        response, size = admin.ListAllocationsResponse(), 0
+        for partition, total, asks in _allocations(partitions_named(rm, request.partition), request):
+            response.omitted += total
+            async for some in rm.pacer.slices(map(partial(state.allocation_message, partition), asks)):
+                for message in some:
+                    if (size := size + message.ByteSize()) <= limits.RESPONSE_BYTES:
+                        response.allocations.append(message)
+                if size > limits.RESPONSE_BYTES:
+                    break
+        response.omitted -= len(response.allocations)
+        return response
 
     async def _explain(self, request: admin.ExplainRequest, grant: Grant) -> admin.ExplainResponse:
         explanations = self._choose(request.rm_id, grant).scheduler.reader.explain(request.id)
@@ -155,6 +174,26 @@ class AdminService:
         rm = self._registry.get(rm_id)
         rm.catch_up()
         return rm
+
+
+def _allocations(
+    partitions: list[PartitionReader], request: admin.ListAllocationsRequest
+) -> list[tuple[PartitionReader, int, Iterator[AskView]]]:
+    """With their number, for each partition that has the node or the application."""
+    if not request.HasField("of"):
+        raise Refusal(StatusCode.INVALID_ARGUMENT, "give node_id or application_id")
+    found: list[tuple[PartitionReader, int, Iterator[AskView]]] = []
+    for each in partitions:
+        if node := each.node(request.node_id):
+            asks = chain(each.allocations_on(node.id), each.foreign_allocations_on(node.id))
+            found.append((each, node.allocations + node.foreign_allocations, asks))
+        elif app := each.application(request.application_id):
+            found.append((each, app.allocations, each.allocations(app.id)))
+    if not found:
+        kind = "node" if request.HasField("node_id") else "live application"
+        name = shorten(request.node_id or request.application_id, 200)
+        raise Refusal(StatusCode.NOT_FOUND, f"no {kind} is named {name!r}")
+    return found
 
 
 def _unused_application_id(rm: ResourceManager) -> str:

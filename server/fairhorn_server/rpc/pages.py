@@ -35,7 +35,7 @@ async def page(
     after = last = _read_token(request.page_token)
     items: list[ItemT] = []
     size = 0
-    for partition in _partitions(rm, request.partition):
+    for partition in partitions_named(rm, request.partition):
         if partition.name < after[0]:
             continue
         names = sorted(listing.names(partition))
@@ -54,7 +54,7 @@ async def page(
     return items, ""
 
 
-def _partitions(rm: ResourceManager, wanted: str) -> list[PartitionReader]:
+def partitions_named(rm: ResourceManager, wanted: str) -> list[PartitionReader]:
     reader = rm.scheduler.reader
     if not wanted:
         return reader.partitions()

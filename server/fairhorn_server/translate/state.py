@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fairhorn_proto import admin_pb2 as admin
 from fairhorn_scheduler import (
     ApplicationView,
+    AskView,
     Cause,
     DryRun,
     Explanation,
@@ -15,7 +16,7 @@ from fairhorn_scheduler import (
     WaitingAsks,
 )
 
-from .values import clamped, shorten
+from .values import clamped, pod_name, shorten
 
 _LISTED_RESERVATIONS = 100
 
@@ -39,6 +40,19 @@ def application_messages(partition: PartitionReader, ids: list[str]) -> Iterator
     for app in filter(None, map(partition.application, ids)):
         # Asks that came while the reasons were read have not been looked at yet.
         yield _application_message(app, reasons.get(app.id, Reason.IN_LINE) if app.waiting_asks else None)
+
+
+def allocation_message(partition: PartitionReader, ask: AskView) -> admin.Allocation:
+    return admin.Allocation(
+        partition=partition.name,
+        application_id=ask.application_id,
+        key=ask.key,
+        pod=shorten(pod_name(ask.spec.tags)),
+        node_id=ask.node_id,
+        resources=clamped(ask.resources),
+        placed_at=ask.placed_at,
+        placeholder=ask.spec.placeholder,
+    )
 
 
 def _queue_message(queue: QueueView) -> admin.Queue:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from fairhorn_contract.tags import POD_NAME, POD_NAMESPACE
 from fairhorn_proto import si_pb2 as si
 
 INT64_MAX = 2**63 - 1
@@ -26,6 +27,11 @@ def clamped(amounts: Mapping[str, int]) -> dict[str, int]:
 def bare_partition(rm_id: str, name: str) -> str:
     """Another RM's prefix stays, and so names no partition of this one."""
     return name.removeprefix(f"[{rm_id}]") or DEFAULT_PARTITION
+
+
+def pod_name(tags: Mapping[str, str]) -> str:
+    """`namespace/pod`, or nothing if an ask's tags name no pod."""
+    return f"{tags.get(POD_NAMESPACE, '')}/{tags[POD_NAME]}".removeprefix("/") if POD_NAME in tags else ""
 
 
 def shorten(text: str, most: int = 2000) -> str:

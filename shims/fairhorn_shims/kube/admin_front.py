@@ -71,6 +71,13 @@ class _Front(AdminServicer):
             lambda stub: stub.ListApplications, request, context, admin.ListApplicationsResponse
         )
 
+    async def ListAllocations(
+        self, request: admin.ListAllocationsRequest, context: Call
+    ) -> admin.ListAllocationsResponse:
+        return await self._forward(
+            lambda stub: stub.ListAllocations, request, context, admin.ListAllocationsResponse
+        )
+
     async def DryRun(self, request: admin.DryRunRequest, context: Call) -> admin.DryRunResponse:
         return await self._forward(lambda stub: stub.DryRun, request, context, admin.DryRunResponse)
 
