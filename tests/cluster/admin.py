@@ -1,6 +1,7 @@
 """The cluster's administrator: JSON in, JSON out, and independent of the client under test."""
 
 import asyncio
+import json
 import re
 from pathlib import Path
 
@@ -86,6 +87,15 @@ class Admin:
         found = await self.request("GET", path, **query)
         kind = {"apiVersion": found["apiVersion"], "kind": found["kind"].removesuffix("List")}
         return {item["metadata"]["name"]: kind | item for item in found["items"]}
+
+    async def watch(self, path):
+        """The type and the object of each event, beginning with what exists. It does not end."""
+        query = {"watch": "1", "timeoutSeconds": "86400"}
+        async with self._http.get(path, params=query, timeout=aiohttp.ClientTimeout()) as response:
+            async for line in response.content:
+                event = json.loads(line)
+                yield event["type"], event["object"]
+        raise RuntimeError(f"the watch of {path} ended")
 
     async def create(self, body, **query):
         return await self.request("POST", collection_of(body), body, fieldValidation="Strict", **query)
