@@ -17,6 +17,9 @@ class Extension:
     async def synced(self) -> None:
         """Return once the first pod may be sent."""
 
+    def started(self) -> None:
+        """Every pod has been put, and the scheduler is about to hear of them."""
+
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         """Any pod, finished and foreign ones too, before the shim acts on the change.
 

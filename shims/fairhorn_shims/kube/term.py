@@ -76,6 +76,8 @@ class Term:
                 await extension.synced()
             # All is put before the client connects, so no ask is placed before every running pod is counted.
             await self.mirror.start()
+            for extension in context.extensions:
+                extension.started()
             log.info(
                 "registering",
                 rm=context.rm_id,

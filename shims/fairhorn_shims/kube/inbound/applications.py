@@ -26,17 +26,29 @@ class Applications:
             self._context.client.remove_application(app.id)
             self.ended(app)
             app = None
-        if app is None:
-            app = App(self.free_id(spec), spec)
-            self.by_id[app.id] = self._by_identity[spec.identity] = app
+        app = app or self._add(spec)
+        if not (app.live and app.members):
+            app.originator = record.uid
         app.members[record.uid] = record
         record.app = app
         if not app.live:
-            app.spec, app.originator, app.live = spec, record.uid, True
-            self._context.client.put_application(request(app.id, spec))
-            for extension in self._context.extensions:
-                extension.application_started(app)
+            self._put(app, spec)
         return app
+
+    def submit(self, spec: ApplicationSpec) -> None:
+        """Give the scheduler an application that has no pod yet."""
+        self._put(self._by_identity.get(spec.identity) or self._add(spec), spec)
+
+    def _add(self, spec: ApplicationSpec) -> App:
+        app = App(self.free_id(spec), spec)
+        self.by_id[app.id] = self._by_identity[spec.identity] = app
+        return app
+
+    def _put(self, app: App, spec: ApplicationSpec) -> None:
+        app.spec, app.live = spec, True
+        self._context.client.put_application(request(app.id, spec))
+        for extension in self._context.extensions:
+            extension.application_started(app)
 
     def leave(self, record: PodRecord) -> None:
         if app := record.app:
