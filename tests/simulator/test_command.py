@@ -11,6 +11,7 @@ import pytest
 from benchmarks import backfill
 from fairhorn_cli.simulator import progress
 from tests.simulator.helpers import EXAMPLES, simulate
+from tests.web.browser import browser  # noqa: F401
 
 SAMPLE = (EXAMPLES / "jobs.csv", "--nodes", EXAMPLES / "nodes.csv")
 COMPARISON = (*SAMPLE, "--config", EXAMPLES / "queues.yaml", "--compare", EXAMPLES / "guaranteed.yaml")
@@ -88,7 +89,7 @@ def test_users_text_stays_text_and_the_page_needs_no_other_file(tmp_path):
     assert not page.attributes & {"src", "href", "onload"}
 
 
-def test_tasks_that_never_start_count_as_waiting(tmp_path):
+async def test_tasks_that_never_start_count_as_waiting(tmp_path, browser):  # noqa: F811
     jobs = "job,submit,runtime,gpu,queue\nfits,0,100,1,a\nhuge,10,100,2,a\nlate,500,100,2,a\nalone,10,9,2,b\n"
     (tmp_path / "jobs.csv").write_text(jobs)
     (tmp_path / "nodes.csv").write_text("node,gpu\nn,1\n")
@@ -96,18 +97,16 @@ def test_tasks_that_never_start_count_as_waiting(tmp_path):
     assert re.search(r"root.a .* for ever +for ever +for ever", simulate(*arguments).stdout)
     (run,) = json.loads(simulate(*arguments, "-o", "json", "--report", tmp_path / "out.html").stdout)["runs"]
     assert (run["total"]["wait"]["worst"], run["total"]["wait_of_all"]["worst"]) == (0, None)
-    figures = dict(
-        re.findall(r"<figcaption>(.*?)</figcaption>(.*?)</svg>", (tmp_path / "out.html").read_text())
+    page = await browser.new_page()
+    await page.goto((tmp_path / "out.html").as_uri())
+    plot = page.locator("figure", has_text="Tasks waiting")
+    line_ends_at = await plot.locator("[stroke-width]").evaluate(
+        "p => p.getPointAtLength(p.getTotalLength()).y"
     )
-    line = re.search(r'stroke-width="1.5" d="(.*?)"', figures["Tasks waiting"])[1]
-    three = re.search(r'y="([\d.]+)" text-anchor="end">3<', figures["Tasks waiting"])[1]
-    assert float(re.findall(r"V([\d.]+)", line)[-1]) == float(three) - 4  # a label sits 4 below its line
-    assert re.findall(r">(root.\w|for ever)<", figures["Median wait"]) == [
-        "root.a",
-        "for ever",
-        "root.b",
-        "for ever",
-    ]
+    three = await plot.get_by_text("3", exact=True).evaluate("t => [t.getBBox().y, t.getBBox().height]")
+    assert 0 < line_ends_at - three[0] < three[1]
+    bars = page.locator("figure", has_text="Median wait").get_by_text(re.compile("^root|for ever"))
+    assert await bars.all_text_contents() == ["root.a", "for ever", "root.b", "for ever"]
 
 
 def test_a_report_can_be_made_when_nothing_ran(tmp_path):

@@ -2,6 +2,7 @@ import aiohttp
 import pytest
 
 from tests.server.conftest import connect, serve, stack  # noqa: F401
+from tests.web.browser import browser, visit  # noqa: F401
 from tests.web.harness import Http, populate
 
 TOKENS = "all-secret write *\nrm-secret read rm\nrival-secret read rival\n"

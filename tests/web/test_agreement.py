@@ -39,7 +39,7 @@ async def test_a_gang_that_has_some_of_its_placeholders_is_not_running(rm, http)
         "queue": rest["runningApps"],
         "partition": (await http.get("/ws/v1/partitions"))[0]["applications"]["Running"],
         "usage": len(usage["queues"]["runningApplications"]),
-        "page": (await page_queues(http))["root.a"]["applications"],
+        "page": (await page_queues(http))["root.a"]["running"],
         "metrics": (await http.metrics())["yunikorn_queue_app", "root.a", "running"],
         "history": int((await http.get("/ws/v1/history/apps"))[-1]["totalApplications"]),
     }

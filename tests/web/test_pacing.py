@@ -80,6 +80,8 @@ async def test_replies_stay_valid_while_everything_changes_between_slices(rm, ht
         "/page/queues": None,
         "/page/nodes": None,
         "/page/applications": None,
+        "/page/applications?search=k3&open=2-1": None,
+        "/page/node?node=2-1": None,
     }
     done = dict.fromkeys([*reads, "health"], 0)
 

@@ -1,48 +1,17 @@
 """The page, in Chromium."""
 
 import re
-import shutil
 
-import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from fairhorn_proto import si_pb2 as si
-from tests.server.harness import PATIENCE, app, ask, config, node, release
+from tests.server.harness import app, ask, config, node, release
+from tests.web.browser import APPLICATIONS
 from tests.web.harness import machine, tell
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="the page's tests need `chromium` on PATH")
-expect.set_options(timeout=PATIENCE * 1000)
-
-APPLICATIONS = "#applications tbody tr"
-
-
-@pytest.fixture
-async def visit():
-    """Opens a server's page. A script error, a breach of the policy or a request elsewhere fails the test."""
-    faults = []
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=CHROMIUM)
-
-        async def visit(server, fragment="", **options):
-            origin = f"http://{server.http_address}/"
-            page = await browser.new_page(**{"viewport": {"width": 1400, "height": 1000}, **options})
-            page.set_default_timeout(PATIENCE * 1000)
-            page.on("pageerror", faults.append)
-            page.on(
-                "console", lambda line: line.text.startswith("Failed to load") or faults.append(line.text)
-            )
-            page.on("request", lambda request: request.url.startswith(origin) or faults.append(request.url))
-            await page.goto(origin + fragment)
-            return page
-
-        yield visit
-        await browser.close()
-    assert faults == []
 
 
 async def test_it_shows_the_cluster_and_follows_it(server, rm, visit):
-    page = await visit(server)
+    page = await visit(server.http_address)
     await expect(page.locator("#notice")).to_contain_text("Nothing to show yet")
     limited = {"name": "a", "resources": {"guaranteed": {"slots": 1}, "max": {"slots": 4}}}
     await rm.start(slots=10, text=config(limited, "b"))
@@ -89,8 +58,8 @@ async def test_names_stay_text(server, rm, visit, http):
     wanted.resourcePerAlloc.resources[hostile].value = 2
     await tell(rm.allocations, allocations=[wanted])
 
-    page = await visit(server, color_scheme="dark", viewport={"width": 400, "height": 800})
-    await page.locator("#applications button.toggle").click()
+    page = await visit(server.http_address, color_scheme="dark", viewport={"width": 400, "height": 800})
+    await page.locator("#applications .opener").first.click()
     for part in (
         "#partition",
         "#summary",
@@ -109,7 +78,7 @@ async def test_names_stay_text(server, rm, visit, http):
 
 
 async def test_it_asks_for_a_token(locked, visit):
-    page = await visit(locked)
+    page = await visit(locked.http_address)
 
     async def enter(token):
         await page.get_by_label("Token").fill(token)
@@ -141,8 +110,9 @@ async def test_5000_nodes_and_50000_asks(server, rm, visit):
     await tell(rm.allocations, allocations=[ask(f"k{n}", f"app{n % 2000}") for n in range(50_000)])
     await rm.add([node("node4999", action=si.NodeInfo.DRAIN_NODE)])
 
-    page = await visit(server, "#show=waiting")
-    await expect(page.locator(".figure")).to_have_text(["5,000", "10,000", "40,000", "100%"])
+    page = await visit(server.http_address, "#show=waiting")
+    await expect(page.locator(".figure")).to_have_text(["5,000", re.compile(r"\d"), "1,600", "100%"])
+    await expect(page.locator("#summary")).to_contain_text(re.compile("10,000 allocations.*40,000 asks"))
     await expect(page.locator(APPLICATIONS)).to_have_count(20)
     await expect(page.locator("#queues tbody tr")).to_have_count(11)
     await page.get_by_label("Queues in root.org3").click()
@@ -150,10 +120,10 @@ async def test_5000_nodes_and_50000_asks(server, rm, visit):
     await page.locator("#applications").get_by_role("button", name="Next").click()
     await expect(page.locator("#applications .pager")).to_contain_text(re.compile("21.40 of 1,600"))
     await expect(page.locator(APPLICATIONS).first).to_contain_text(re.compile("Nodes|Reservation"))
-    await page.locator("#applications button.toggle").first.click()
+    await page.locator("#applications .opener").first.click()
     await expect(page.locator(".details")).to_contain_text("asks of 1 slots")
     await page.locator("canvas").click(position={"x": 1, "y": 1})
-    await expect(page.locator("#nodes tbody tr")).to_have_text([re.compile("^node0")])
+    await expect(page.locator("#node h3")).to_have_text("node0")
     await page.get_by_label("Search nodes").fill("node4999")
     await expect(page.locator("#nodes tbody")).to_contain_text("drained")
     assert await page.locator("*").count() < 2000

@@ -12,7 +12,7 @@ from fairhorn_scheduler import PartitionReader
 from ..access import public
 from ..replies import Replies
 from ..scope import Scope
-from . import views
+from . import applications, cluster
 
 _TYPES = {
     "html": "text/html; charset=UTF-8",
@@ -42,7 +42,7 @@ class PageRoutes:
                 path = "/" if file.name == "index.html" else f"/page/{file.name}"
                 app.router.add_get(path, self._file(file.read_bytes(), content_type))
         app.router.add_get("/page/partitions", self._partitions)
-        for view in (views.queues, views.nodes, views.applications):
+        for view in (cluster.queues, cluster.nodes, cluster.node, applications.applications):
             app.router.add_get(f"/page/{view.__name__}", partial(self._view, view))
 
     def _file(self, content: bytes, content_type: str) -> Handler:

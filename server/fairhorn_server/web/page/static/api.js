@@ -1,9 +1,10 @@
 // Talking to the scheduler.
 
 const TOKEN = "fairhorn-token";
-const PATIENCE_MS = 60_000;
+const PATIENCE_MS = 30_000;
 
-export class Failure extends Error {
+/** The scheduler's own refusal. Any other error means that it was not reached. */
+export class Refusal extends Error {
   constructor(status, message) {
     super(message);
     this.status = status;
@@ -19,8 +20,10 @@ export async function get(view, parameters, signal) {
     headers: hasToken() ? { Authorization: `Bearer ${sessionStorage.getItem(TOKEN)}` } : {},
     signal: AbortSignal.any([signal, AbortSignal.timeout(PATIENCE_MS)]),
   });
-  if (response.ok) return response.json();
-  const text = await response.text();
+  // A proxy's page is no answer, and is never shown.
   const isJson = response.headers.get("Content-Type")?.startsWith("application/json");
-  throw new Failure(response.status, (isJson && JSON.parse(text).message) || text.slice(0, 300));
+  const body = isJson ? await response.json() : undefined;
+  if (response.ok && isJson) return body;
+  if (body?.status_code === response.status) throw new Refusal(response.status, body.message);
+  throw Object.assign(new Error("not the scheduler's answer"), { status: response.status });
 }

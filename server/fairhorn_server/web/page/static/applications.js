@@ -1,11 +1,10 @@
 // Applications, and why each that waits does.
 
-import { choose, chosen } from "./choices.js";
+import { TOP, choose, chosen, keyOf, linkTo } from "./choices.js";
 import { action, element, emptyRow, find, onAction, showPager, update } from "./dom.js";
-import { count, counted, duration, moment, resources, sentence } from "./format.js";
+import { count, counted, duration, moment, resources, sentence, whole } from "./format.js";
 
 const COLUMNS = 6;
-const OPEN_ID_CHARACTERS = 200;
 const TYPING_PAUSE_MS = 200;
 const KINDS = [
   ["", "All"],
@@ -27,6 +26,7 @@ const REASONS = {
 const search = find("#search");
 let view;
 let typing;
+let revealed = "";
 
 export function showApplications(latest) {
   view = latest;
@@ -35,8 +35,21 @@ export function showApplications(latest) {
   const rows = view.applications.flatMap(rowsOf);
   const filtered = ["search", "queue", "show"].some(chosen);
   const none = emptyRow(COLUMNS, filtered ? "No application matches." : "No applications yet.");
-  update(find("#applications tbody"), rows.length ? rows : [none]);
+  const gone =
+    view.gone && emptyRow(COLUMNS, `${view.gone} is gone: the scheduler no longer has a record of it.`);
+  if (gone) gone.classList.add("open");
+  update(find("#applications tbody"), [...(gone ? [gone] : []), ...(rows.length ? rows : [none])]);
   showPager(find("#applications .pager"), view.page, view.pageSize, view.total);
+}
+
+/** Once for each link that is followed, so that a refresh leaves the reader's scrolling alone. */
+export function revealOpenRow() {
+  const key = ["rm", "partition", "open", "ended"].map(chosen).join();
+  if (key !== revealed) {
+    for (const row of [".details", ".open"])
+      find(`#applications ${row}`)?.scrollIntoView({ block: "nearest" });
+  }
+  revealed = key;
 }
 
 function showFilters() {
@@ -62,24 +75,18 @@ function showFilters() {
 }
 
 function rowsOf(app) {
-  const { why } = app;
-  const isOpen = Boolean(why) && chosen("open") === keyOf(app);
-  const toggle = why
-    ? element("button.toggle", {
-        ...action("toggle", keyOf(app)),
-        "aria-expanded": `${isOpen}`,
-        "aria-label": "Details",
-      })
-    : element("span.toggle", {});
-  const origin = [app.queue, app.user].filter(Boolean).join(" · ");
-  const names = [
-    element("div.clip.name", { title: app.id }, app.id),
-    element("div.clip.faint.small", { title: origin }, origin),
-  ];
+  const { why, open: isOpen } = app;
+  const key = JSON.stringify([app.id, app.ended]);
+  const toggle = element(
+    "button.opener",
+    { ...action("toggle", key), "aria-expanded": `${isOpen}` },
+    element("span.wrap.name", {}, whole(app.id)),
+  );
+  const origin = [app.queue, app.user].filter(Boolean).map(whole).join(" · ");
   const row = element(
     `tr.${isOpen ? "open" : ""}`,
-    {},
-    element("td", {}, element("div.branch", {}, toggle, element("div.clip", {}, names))),
+    { data: { key } },
+    element("td", {}, toggle, element("div.origin.wrap.faint.small", {}, origin)),
     element("td", {}, element(`span.badge.${app.state.toLowerCase()}`, {}, app.state)),
     element(`td.number.${app.allocations ? "" : "faint"}`, {}, count(app.allocations ?? 0)),
     element(`td.number.${app.waiting ? "waits" : "faint"}`, {}, count(app.waiting ?? 0)),
@@ -89,13 +96,12 @@ function rowsOf(app) {
     element("td", {}, why && start(why.start, app.since)),
   );
   if (!isOpen) return [row];
-  const answers = app.explanations.length
-    ? app.explanations.map(details)
-    : element("section.faint", {}, "Asking…");
-  return [row, element("tr.details", {}, element("td", { colspan: COLUMNS }, answers))];
+  const sections = app.endedAt
+    ? epitaph(app)
+    : [app.explanations?.map(details), (app.allocations > 0 || !app.waiting) && whereItRuns(app.where)];
+  const below = element("td", { colspan: COLUMNS }, sections);
+  return [row, element("tr.details", { data: { key: `details of ${key}` } }, below)];
 }
-
-const keyOf = (app) => [...app.id].slice(0, OPEN_ID_CHARACTERS).join("");
 
 const reason = (each) => element("span.badge.reason", {}, REASONS[each.reason] ?? each.reason);
 
@@ -111,6 +117,33 @@ function start(at, since) {
     at === null ? element("div.faint", {}, "unknown") : element("div.name", {}, soon),
     element("div.faint.small", {}, `waited ${duration(view.now - since)}`),
   ];
+}
+
+function whereItRuns({ nodes, total }) {
+  const entries = nodes.map(({ id, names, allocations }) => [
+    element("dt", {}, element("a", { href: linkTo({ node: keyOf(id) }) }, whole(id))),
+    element(
+      "dd",
+      {},
+      names.map(whole).join(", "),
+      allocations > names.length &&
+        element("span.faint", {}, ` and ${count(allocations - names.length)} more`),
+    ),
+  ]);
+  return element(
+    "section.where",
+    {},
+    element("h3", {}, total ? `Runs on ${counted(total, "node")}` : "Nothing of it runs"),
+    element("dl", {}, entries),
+    total > nodes.length &&
+      element("p.faint", {}, `and ${count(total - nodes.length)} more, which fairhorn explain lists`),
+  );
+}
+
+function epitaph(app) {
+  const peak = resources(app.peak);
+  const text = `${app.state} at ${moment(app.endedAt, view.now)}.${peak ? ` At most it used ${peak}.` : ""}`;
+  return element("section", {}, text);
 }
 
 function details(each) {
@@ -146,14 +179,22 @@ function details(each) {
 
 search.addEventListener("input", () => {
   clearTimeout(typing);
-  typing = setTimeout(() => choose({ search: search.value }), TYPING_PAUSE_MS);
+  typing = setTimeout(() => {
+    typing = undefined;
+    choose({ ...TOP, search: search.value }, { amend: Boolean(chosen("search") && search.value) });
+  }, TYPING_PAUSE_MS);
+});
+// Back changes the search even while its field has the focus.
+addEventListener("hashchange", () => {
+  if (typing === undefined) search.value = chosen("search");
 });
 onAction(find("#applications"), {
-  show: (kind) => choose({ show: kind }),
-  page: (number) => choose({ page: Number(number) }),
-  anyQueue: () => choose({ queue: "" }),
+  show: (kind) => choose({ ...TOP, show: kind }),
+  page: (number) => choose({ ...TOP, page: Number(number) }),
+  anyQueue: () => choose({ ...TOP, queue: "" }),
   toggle(key) {
-    choose({ open: chosen("open") === key ? "" : key, page: view.page });
-    showApplications(view);
+    const [id, ended] = JSON.parse(key);
+    const isOpen = view.applications.some((app) => app.open && app.id === id && app.ended === ended);
+    choose({ ...TOP, page: view.page, ...(isOpen ? {} : { open: keyOf(id), ended }) });
   },
 });

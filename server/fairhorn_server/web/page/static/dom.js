@@ -26,16 +26,30 @@ export function element(kind, properties, ...children) {
   return made;
 }
 
-/** Changes only what differs, so that a refresh keeps the focus and any selected text. */
+/**
+ * Changes only what differs, so that a refresh keeps the focus and any selected text. A child with a
+ * `data.key` stays the same element wherever it moves; the others are matched in order.
+ */
 export function update(parent, children) {
-  children.forEach((child, index) => {
-    const old = parent.childNodes[index];
-    if (!old) parent.append(child);
-    else if (old.isEqualNode(child)) return;
-    else if (old instanceof Element && old.nodeName === child.nodeName) reshape(old, child);
-    else old.replaceWith(child);
+  const keyOf = (node) => node.dataset?.key;
+  const olds = [...parent.childNodes];
+  const keyed = new Map(olds.map((old) => [keyOf(old), old]));
+  const plain = olds.filter((old) => keyOf(old) === undefined);
+  const wanted = children.map((child) => {
+    const old = keyOf(child) === undefined ? plain.shift() : keyed.get(keyOf(child));
+    keyed.delete(keyOf(child));
+    if (old?.isEqualNode(child)) return old;
+    if (!(old instanceof Element) || old.nodeName !== child.nodeName) return child;
+    reshape(old, child);
+    return old;
   });
-  while (parent.childNodes.length > children.length) parent.lastChild.remove();
+  const focused = document.activeElement;
+  for (const old of olds) if (!wanted.includes(old)) old.remove();
+  wanted.forEach((child, index) => {
+    if (parent.childNodes[index] !== child) parent.insertBefore(child, parent.childNodes[index] ?? null);
+  });
+  // Moving an element takes the focus from it.
+  if (focused !== document.activeElement && focused?.isConnected) focused.focus({ preventScroll: true });
 }
 
 function reshape(old, wanted) {
@@ -58,7 +72,10 @@ export function onAction(container, handlers) {
   });
 }
 
-export const action = (name, value) => ({ type: "button", data: { action: name, value } });
+export const action = (name, value, data = {}) => ({
+  type: "button",
+  data: { action: name, value, ...data },
+});
 
 export function emptyRow(columns, text) {
   return element("tr", {}, element("td.empty", { colspan: columns }, text));

@@ -8,6 +8,7 @@ const LABELS = new Map([
   ["nvidia.com/gpu", "GPU"],
   ["pods", "Pods"],
 ]);
+const LONGEST_NAME = 320;
 const TIME_UNITS = [
   [86400, "d"],
   [3600, "h"],
@@ -26,16 +27,35 @@ export const amountOf = (amounts, resource, missing = 0) =>
   Object.hasOwn(amounts, resource) ? amounts[resource] : missing;
 
 export function quantity(resource, amount) {
-  if (resource === "vcore") return count(amount / 1000, amount < 1000 ? 3 : 1);
+  if (resource === "vcore") return count(amount / 1000, 3);
   if (!BYTES.test(resource) || amount <= 0) return count(amount);
   const power = Math.min(BYTE_UNITS.length - 1, Math.floor(Math.log2(amount) / 10));
-  return `${count(amount / 1024 ** power, 1)} ${BYTE_UNITS[power]}`;
+  return `${count(amount / 1024 ** power, 2)}\u00a0${BYTE_UNITS[power]}`;
 }
 
-/** The usual ones first, then accelerators and the like, then what seldom runs out. */
+/** The two sides of "3 of 8". Bytes are rounded, which must not make nearly all look like all. */
+export function portion(resource, used, size) {
+  const [part, all] = [used, size].map((amount) => quantity(resource, amount));
+  const sign = part !== all || used === size ? "" : used < size ? "<" : ">";
+  return [sign + part, ` of ${all}`];
+}
+
+export const isGpu = (resource) => /gpu/i.test(resource);
+
+/** The usual ones first, then GPUs, other devices, and what seldom runs out. */
 export function inOrder(resources) {
-  const rank = (name) => ["vcore", "memory"].indexOf(name) + 1 || (name.includes("/") ? 3 : 4);
+  const rank = (name) =>
+    ["vcore", "memory"].indexOf(name) + 1 || (isGpu(name) ? 3 : name.includes("/") ? 4 : 5);
   return [...new Set(resources)].sort((a, b) => rank(a) - rank(b) || (a < b ? -1 : 1));
+}
+
+/** Names wrap, since like ones may differ anywhere. Only one longer than any in Kubernetes loses its middle. */
+export function whole(name) {
+  const letters = [...name];
+  const half = LONGEST_NAME / 2;
+  return letters.length > LONGEST_NAME
+    ? [...letters.slice(0, half), "…", ...letters.slice(-half)].join("")
+    : name;
 }
 
 export function resources(amounts) {
@@ -46,11 +66,11 @@ export function resources(amounts) {
 }
 
 export function duration(seconds) {
-  const whole = Math.max(0, Math.round(seconds));
-  const index = TIME_UNITS.findIndex(([size]) => whole >= size || size === 1);
+  const rounded = Math.max(0, Math.round(seconds));
+  const index = TIME_UNITS.findIndex(([size]) => rounded >= size || size === 1);
   const [size, unit] = TIME_UNITS[index];
-  const rest = size > 60 ? Math.floor((whole % size) / TIME_UNITS[index + 1][0]) : 0;
-  return `${Math.floor(whole / size)} ${unit}${rest ? ` ${rest} ${TIME_UNITS[index + 1][1]}` : ""}`;
+  const rest = size > 60 ? Math.floor((rounded % size) / TIME_UNITS[index + 1][0]) : 0;
+  return `${Math.floor(rounded / size)} ${unit}${rest ? ` ${rest} ${TIME_UNITS[index + 1][1]}` : ""}`;
 }
 
 export function moment(seconds, now) {

@@ -1,14 +1,16 @@
 // Keeps the page up to date.
 
-import { Failure, forgetToken, get, hasToken, setToken } from "./api.js";
-import { showApplications } from "./applications.js";
-import { choose, chosen } from "./choices.js";
+import { Refusal, forgetToken, get, hasToken, setToken } from "./api.js";
+import { revealOpenRow, showApplications } from "./applications.js";
+import { TOP, choose, chosen, linkTo } from "./choices.js";
 import { element, find, printable, update } from "./dom.js";
-import { showNodes } from "./nodes.js";
+import { showNode, showNodes } from "./nodes.js";
 import { showQueues } from "./queues.js";
+import * as status from "./status.js";
 import { showSummary } from "./summary.js";
 
 const PAUSE_MS = 2000;
+const FILTERS = ["search", "queue", "show", "page", "open", "ended"];
 
 let partitions = [];
 let round = new AbortController();
@@ -19,16 +21,17 @@ async function refresh() {
   clearTimeout(timer);
   round = new AbortController();
   const { signal } = round;
+  status.asking();
   try {
     await load(signal);
-    setStatus("live", "Live");
+    status.answered();
   } catch (error) {
     if (signal.aborted) return;
     round.abort();
     if (error.status === 401) return askForToken();
-    setStatus("lost", "Out of date; trying again");
+    status.failed(error.status);
     // Old figures are better than none, unless the server says that they are not its to give.
-    if (error instanceof Failure) showNotice("The scheduler did not give its state", error.message);
+    if (error instanceof Refusal) showNotice("The scheduler did not give its state", error.message);
   }
   if (!document.hidden) timer = setTimeout(refresh, PAUSE_MS);
 }
@@ -36,31 +39,46 @@ async function refresh() {
 async function load(signal) {
   partitions = await get("partitions", {}, signal);
   const where = showPartitions();
-  if (!where) {
+  if (!partitions.length) {
     return showNotice(
       "Nothing to show yet",
       "No resource manager that you may see has registered a partition.",
     );
   }
-  const filter = Object.fromEntries(
-    ["search", "queue", "show", "page", "open"].map((name) => [name, chosen(name)]),
-  );
+  if (!where) {
+    const name = [chosen("rm"), chosen("partition")].filter(Boolean).join(" / ");
+    return showNotice(
+      "That cluster is not here",
+      `${name} is gone, or is not yours to see. Choose another above.`,
+    );
+  }
+  // Every link names its cluster, since another may register and have a job of the same name.
+  history.replaceState(null, "", linkTo(where));
+  const filter = Object.fromEntries(FILTERS.map((name) => [name, chosen(name)]));
+  const node = chosen("node");
   await Promise.all([
     get("applications", { ...where, ...filter }, signal).then(showApplications),
-    Promise.all([get("queues", where, signal), get("nodes", where, signal)]).then(showCluster),
+    Promise.all([
+      get("queues", where, signal),
+      get("nodes", where, signal),
+      node ? get("node", { ...where, node }, signal) : null,
+    ]).then(showCluster),
   ]);
+  revealOpenRow();
 }
 
-function showCluster([queues, nodes]) {
+function showCluster([queues, nodes, node]) {
   showOnly("main");
   showSummary(queues, nodes);
   showQueues(queues);
   showNodes(nodes);
+  showNode(node);
 }
 
 function showPartitions() {
-  const isChosen = (each) => each.rm === chosen("rm") && each.partition === chosen("partition");
-  const index = Math.max(0, partitions.findIndex(isChosen));
+  const index = partitions.findIndex((each) =>
+    ["rm", "partition"].every((name) => ["", each[name]].includes(chosen(name))),
+  );
   const select = find("#partition");
   update(
     select,
@@ -82,18 +100,11 @@ function showNotice(title, text) {
   showOnly("#notice");
 }
 
-function setStatus(kind, text) {
-  const status = find("#status");
-  status.className = kind;
-  if (status.textContent !== text) status.textContent = text;
-  document.body.classList.toggle("stale", kind === "lost");
-}
-
 function askForToken() {
   find("#login-error").textContent = hasToken() ? "The scheduler does not know that token." : "";
   forgetToken();
   find("#partition").hidden = true;
-  setStatus("", "Locked");
+  status.locked();
   showOnly("#login");
   find("#token").focus();
 }
@@ -106,10 +117,12 @@ find("#login").addEventListener("submit", (event) => {
 });
 find("#forget").addEventListener("click", () => {
   forgetToken();
+  // The next token may be for another cluster.
+  history.replaceState(null, "", location.pathname);
   location.reload();
 });
 find("#partition").addEventListener("change", (event) => {
-  choose({ ...partitions[event.target.selectedIndex], queue: "" });
+  choose({ ...partitions[event.target.selectedIndex], ...TOP, queue: "", node: "" });
 });
 addEventListener("hashchange", refresh);
 document.addEventListener("visibilitychange", () => document.hidden || refresh());

@@ -1,7 +1,8 @@
 // Nodes: a map with a square for each, and a table.
 
-import { bar, element, emptyRow, find, onAction, pageOf, printable, update } from "./dom.js";
-import { counted, inOrder, label, quantity } from "./format.js";
+import { TOP, choose, chosen, keyOf, linkTo } from "./choices.js";
+import { action, bar, element, emptyRow, find, onAction, pageOf, printable, update } from "./dom.js";
+import { count, counted, inOrder, label, portion, resources as inWords, whole } from "./format.js";
 
 const ROWS = 4;
 const MAP_HEIGHT = 210;
@@ -16,6 +17,9 @@ let resources = [];
 let nodes = [];
 let grid = { pitch: 1, columns: 1 };
 let page = 0;
+let revealed = "";
+
+const isChosen = (node) => keyOf(node.id) === chosen("node");
 
 export function showNodes(view) {
   resources = view.resources;
@@ -25,6 +29,40 @@ export function showNodes(view) {
     ...inOrder(resources).map((name) => element("option", { value: name }, label(name))),
   ]);
   render();
+}
+
+/** What runs on the chosen node, which is null if it has gone. */
+export function showNode(node) {
+  const [key, panel] = [chosen("node"), find("#node")];
+  panel.hidden = !key;
+  const heading = element(
+    "header",
+    {},
+    element("h3.wrap", {}, whole(node?.id ?? key)),
+    element("button.link", { ...action("open", key), "aria-label": "Close the node" }, "×"),
+  );
+  const rest = node ? node.total - node.allocations.length : 0;
+  const note = !node
+    ? "This node is gone."
+    : !node.total
+      ? "Nothing runs here."
+      : rest && `and ${count(rest)} more`;
+  const items = [...(node?.allocations.map(allocation) ?? []), note ? element("li.faint", {}, note) : null];
+  update(panel, key ? [heading, element("ul", {}, items)] : []);
+  if (key && key !== revealed) panel.scrollIntoView({ block: "nearest" });
+  revealed = key;
+}
+
+function allocation({ name, application, resources }) {
+  const owner = application
+    ? element("a", { href: linkTo({ ...TOP, open: keyOf(application) }) }, whole(application))
+    : "another scheduler's";
+  return element(
+    "li.wrap",
+    {},
+    element("div", {}, whole(name)),
+    element("div.faint.small", {}, owner, ` · ${inWords(resources)}`),
+  );
 }
 
 /** The chosen resource, or the one that the node has least left of. Null if it has none. */
@@ -41,7 +79,7 @@ function loadOf(node, chosenIndex = resources.indexOf(select.value)) {
 
 function describe(load) {
   if (!load) return "none";
-  return `${quantity(load.resource, load.used)} of ${quantity(load.resource, load.size)} ${label(load.resource)}`;
+  return `${portion(load.resource, load.used, load.size).join("")} ${whole(label(load.resource))}`;
 }
 
 function render() {
@@ -55,8 +93,8 @@ function render() {
   draw(all);
   const exact = ({ node }) => node.id.toLowerCase() === text;
   const share = ({ load }) => load?.share ?? -1;
-  const listed = all.filter((each) => each.found).sort((a, b) => exact(b) - exact(a) || share(b) - share(a));
-  const rows = pageOf(listed, page, ROWS, find("#nodes .pager")).map(row);
+  const found = all.filter((each) => each.found).sort((a, b) => exact(b) - exact(a) || share(b) - share(a));
+  const rows = pageOf(found, page, ROWS, find("#nodes .pager")).map(row);
   update(
     find("#nodes tbody"),
     rows.length ? rows : [emptyRow(2, nodes.length ? "No node matches." : "No nodes yet.")],
@@ -64,21 +102,26 @@ function render() {
 }
 
 function row({ node, load }) {
-  const state = node.drained ? "drained" : node.heldFor.length && `reserved for ${node.heldFor.join(", ")}`;
-  const note = counted(node.allocations, "allocation") + (state ? `, ${state}` : "");
+  const notes = [
+    counted(node.allocations, "allocation"),
+    node.foreign && `${count(node.foreign)} of other schedulers`,
+    node.closed,
+    node.heldFor.length && `reserved for ${node.heldFor.map(whole).join(", ")}`,
+  ];
+  const opener = { ...action("open", keyOf(node.id)), "aria-expanded": `${isChosen(node)}` };
   return element(
-    "tr",
-    {},
+    `tr.${isChosen(node) ? "chosen" : ""}`,
+    { data: { key: node.id } },
     element(
       "td",
       {},
-      element("div.clip", { title: node.id }, node.id),
-      element("div.clip.faint.small", { title: note }, note),
+      element("button.link.wrap", opener, whole(node.id)),
+      element("div.wrap.faint.small", {}, notes.filter(Boolean).join(", ")),
     ),
     element(
       "td.usage",
       {},
-      element("div.amounts", {}, element("span.clip", {}, node.unlimited ? "unlimited" : describe(load))),
+      element("div.amounts.wrap", {}, node.unlimited ? "unlimited" : describe(load)),
       bar(load?.size ?? 0, [["used", load?.used ?? 0]]),
     ),
   );
@@ -99,7 +142,7 @@ function draw(all) {
   canvas.height = height * devicePixelRatio;
 
   const style = getComputedStyle(canvas);
-  const [track, used, held, faint] = ["track", "used", "pending", "faint"].map((name) =>
+  const [track, used, held, faint, ink] = ["track", "used", "pending", "faint", "text"].map((name) =>
     style.getPropertyValue(`--${name}`),
   );
   const pen = canvas.getContext("2d");
@@ -115,9 +158,15 @@ function draw(all) {
       pen.fill();
     };
     square(track, load ? 1 : 0.35);
-    if (node.drained) square(faint, 0.8);
+    if (node.closed) square(faint, 0.8);
     else if (load?.share > 0) square(used, 0.15 + 0.85 * Math.min(1, load.share));
     if (node.heldFor.length) square(held, 1, side > 8 ? side / 3.5 : 0);
+    if (isChosen(node)) {
+      pen.globalAlpha = 1;
+      pen.strokeStyle = ink;
+      pen.lineWidth = 2;
+      pen.strokeRect(x + 1, y + 1, side - 2, side - 2);
+    }
   });
 }
 
@@ -125,6 +174,8 @@ function nodeAt({ offsetX, offsetY }) {
   const column = Math.floor(offsetX / grid.pitch);
   return column < grid.columns ? nodes[Math.floor(offsetY / grid.pitch) * grid.columns + column] : undefined;
 }
+
+const open = (key) => choose({ node: key === chosen("node") ? "" : key });
 
 function restart() {
   page = 0;
@@ -136,15 +187,16 @@ canvas.addEventListener("mousemove", (event) => {
   canvas.title = node ? printable(`${node.id}: ${describe(loadOf(node))}`) : "";
 });
 canvas.addEventListener("click", (event) => {
-  const id = nodeAt(event)?.id ?? "";
-  search.value = search.value === id ? "" : id;
-  restart();
+  search.value = "";
+  page = 0;
+  open(keyOf(nodeAt(event)?.id ?? ""));
 });
 search.addEventListener("input", restart);
 select.addEventListener("change", restart);
 addEventListener("resize", render);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", render);
 onAction(find("#nodes"), {
+  open,
   page(number) {
     page = Number(number);
     render();

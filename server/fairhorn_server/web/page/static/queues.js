@@ -1,18 +1,20 @@
 // The queue tree, against guarantees and maxima.
 
-import { choose, chosen } from "./choices.js";
-import { action, bar, element, find, onAction, pageOf, update } from "./dom.js";
-import { amountOf, count, inOrder, label, quantity } from "./format.js";
+import { TOP, choose, chosen } from "./choices.js";
+import { action, bar, element, find, onAction, pageOf, printable, update } from "./dom.js";
+import { amountOf, count, counted, inOrder, isGpu, label, portion, quantity, whole } from "./format.js";
 
 const ROWS = 25;
 const MOST_RESOURCES = 3;
+const NAMED_AT_A_LIMIT = 8;
 
 const toggled = new Map();
 let queues = [];
 let page = 0;
+let namesAll = false;
 
 export function showQueues(view) {
-  queues = view.queues;
+  queues = view.queues.map((queue) => ({ ...queue, limits: limitsOf(queue) }));
   render();
 }
 
@@ -20,15 +22,36 @@ const depthOf = (path) => path.split(".").length - 1;
 const parentOf = (path) => path.slice(0, Math.max(0, path.lastIndexOf(".")));
 const isOpen = (path) => toggled.get(path) ?? (path === "root" || queues.length <= ROWS);
 
-/** Those that some queue has a guarantee or a maximum of come before those that none has. */
+/** Root's maximum is the size of the cluster, and a full cluster is a lack of nodes, not a limit. */
+function isAtMax(queue, resource) {
+  const [used, pending] = [queue.used, queue.pending].map((each) => amountOf(each, resource));
+  return queue.path !== "root" && used + pending > 0 && used >= amountOf(queue.max, resource, Infinity);
+}
+
+/** The limits that it has reached, in words. */
+function limitsOf(queue) {
+  const limits = inOrder(Object.keys(queue.max))
+    .filter((name) => isAtMax(queue, name))
+    .map((name) => `${portion(name, amountOf(queue.used, name), queue.max[name]).join("")} ${label(name)}`);
+  const taken = queue.running + queue.starting;
+  if (queue.maxApplications && taken >= queue.maxApplications) {
+    limits.push(`${count(taken)} of ${counted(queue.maxApplications, "application")}`);
+  }
+  return limits;
+}
+
+/** GPUs; those that some queue has no more of; those that have a guarantee or a maximum; the rest. */
 function columns([root, ...others]) {
-  const governed = others.flatMap((queue) => [...Object.keys(queue.guaranteed), ...Object.keys(queue.max)]);
-  const known = [root.max, root.used, root.pending].flatMap(Object.keys);
-  return inOrder([...new Set([...inOrder(governed), ...inOrder(known)])].slice(0, MOST_RESOURCES));
+  const governed = inOrder(others.flatMap((queue) => Object.keys({ ...queue.guaranteed, ...queue.max })));
+  const known = inOrder([root.max, root.used, root.pending].flatMap(Object.keys));
+  const spent = governed.filter((name) => others.some((queue) => isAtMax(queue, name)));
+  const gpu = [...spent, ...governed, ...known].filter(isGpu).slice(0, 1);
+  return inOrder([...new Set([...gpu, ...spent, ...governed, ...known])].slice(0, MOST_RESOURCES));
 }
 
 function render() {
   const resources = columns(queues);
+  const limited = queues.filter((queue) => queue.limits.length);
   const ceilings = new Map(); // of the queues that are shown and open
   const shown = [];
   for (const queue of queues) {
@@ -42,45 +65,89 @@ function render() {
   }
   const headings = [
     element("th", {}, "Queue"),
-    resources.map((name) => element("th.clip", { title: name }, label(name))),
-    element("th.number", {}, "Waiting"),
+    resources.map((name) => element("th.wrap", { title: name }, whole(label(name)))),
+    element("th.number", {}, "Running apps"),
+    element("th.number", {}, "Waiting apps"),
   ];
+  showLimited(limited);
   update(find("#queues thead"), [element("tr", {}, headings)]);
   const rows = pageOf(shown, page, ROWS, find("#queues .pager"));
   update(
     find("#queues tbody"),
-    rows.map(([queue, ceiling]) => row(queue, resources, ceiling)),
+    rows.map(([queue, ceiling]) => row(queue, resources, ceiling, limited)),
   );
 }
 
-function row(queue, resources, ceiling) {
+/** Above the tree, where no folded parent and no other page hides them. Those with most waiting come first. */
+function showLimited(limited) {
+  const sorted = limited.toSorted((a, b) => b.waiting - a.waiting);
+  const named = namesAll ? sorted : sorted.slice(0, NAMED_AT_A_LIMIT);
+  const chips = named.map(({ path, limits }) =>
+    element(
+      "button.limit.wrap",
+      action("filter", path, { key: path }),
+      element("span.name", {}, path),
+      ` ${limits.join(", ")}`,
+    ),
+  );
+  if (sorted.length > NAMED_AT_A_LIMIT) {
+    const text = namesAll ? "fewer" : `and ${count(sorted.length - named.length)} more`;
+    chips.push(element("button.link", action("nameAll", ""), text));
+  }
+  find("#limited").hidden = !limited.length;
+  update(find("#limited"), [element("h3", {}, "At a limit"), ...chips]);
+}
+
+function row(queue, resources, ceiling, limited) {
   const { path } = queue;
-  const toggle = !queue.children
-    ? element("span.toggle", {})
-    : element("button.toggle", {
+  const toggle = queue.children
+    ? element("button.toggle", {
         ...action("toggle", path),
         "aria-expanded": `${isOpen(path)}`,
         "aria-label": `Queues in ${path}`,
-      });
+      })
+    : element("span.toggle", {});
   const name = element(
-    `button.link.clip.${queue.leaf ? "" : "parent"}`,
+    `button.link.wrap.${queue.leaf ? "" : "parent"}`,
     {
       ...action("filter", path),
       title: `Show the applications in ${path}${queue.dynamic ? " (made by a rule)" : ""}`,
     },
     path.split(".").at(-1),
   );
-  const draining = queue.draining && element("span.badge", {}, "Draining");
+  const folded = isOpen(path) ? 0 : limited.filter((each) => each.path.startsWith(`${path}.`)).length;
+  const notes = [
+    queue.draining && element("div.faint.small", {}, "Draining"),
+    queue.limits.map((limit) => element("div.bad.small.wrap", {}, `At ${limit}`)),
+    folded > 0 && element("div.bad.small", {}, `${counted(folded, "queue")} at a limit`),
+  ];
+  const indent = { paddingLeft: `${Math.min(depthOf(path), 5) * 12}px` };
   return element(
     `tr.${chosen("queue") === path ? "chosen" : ""}`,
-    {},
-    element(
-      "td",
-      {},
-      element("div.branch", { style: { paddingLeft: `${depthOf(path) * 14}px` } }, toggle, name, draining),
-    ),
+    { data: { key: path } },
+    element("td", {}, element("div.branch", { style: indent }, toggle, element("div", {}, name, notes))),
     resources.map((resource, index) => usage(queue, resource, ceiling[index])),
-    element(`td.number.${queue.waiting ? "waits" : "faint"}`, {}, count(queue.waiting)),
+    running(queue),
+    element(
+      `td.number.${queue.waiting ? "waits" : "faint"}`,
+      { data: { label: "Waiting apps" } },
+      element("span", {}, count(queue.waiting)),
+      queue.waiting > 0 && element("div.faint.small", {}, counted(queue.waitingAsks, "ask")),
+    ),
+  );
+}
+
+function running({ running, starting, maxApplications }) {
+  return element(
+    `td.number.${running ? "" : "faint"}`,
+    { data: { label: "Running apps" } },
+    element(
+      "span",
+      {},
+      count(running),
+      maxApplications > 0 && element("span.faint", {}, ` of ${count(maxApplications)}`),
+    ),
+    maxApplications > 0 && starting > 0 && element("div.faint.small", {}, `+${count(starting)} starting`),
   );
 }
 
@@ -99,18 +166,14 @@ function usage(queue, resource, ceiling) {
     guaranteed ? `${text(guaranteed)} guaranteed` : "no guarantee",
     most === null ? "no maximum of its own" : `at most ${text(most)}`,
   ];
+  const [part, all] = most === null ? [text(used)] : portion(resource, used, most);
   return element(
-    "td.usage",
-    { title: title.join(", ") },
+    `td.usage.${isAtMax(queue, resource) ? "spent" : ""}`,
+    { title: title.join(", "), data: { label: printable(whole(label(resource))) } },
     element(
       "div.amounts",
       {},
-      element(
-        `span.${used ? "" : "faint"}`,
-        {},
-        text(used),
-        most !== null && element("span.faint", {}, ` of ${text(most)}`),
-      ),
+      element(`span.${used ? "" : "faint"}`, {}, part, all && element("span.faint", {}, all)),
       guaranteed > 0 && element("span.faint.guaranteed", {}, text(guaranteed)),
     ),
     bar(
@@ -134,8 +197,12 @@ onAction(find("#queues"), {
     page = Number(number);
     render();
   },
+  nameAll() {
+    namesAll = !namesAll;
+    render();
+  },
   filter(path) {
-    choose({ queue: path === "root" || chosen("queue") === path ? "" : path });
+    choose({ ...TOP, queue: path === "root" || chosen("queue") === path ? "" : path });
     find("#applications header").scrollIntoView({ block: "nearest", behavior: "smooth" });
   },
 });
