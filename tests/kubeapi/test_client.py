@@ -74,3 +74,19 @@ async def test_concurrency_is_bounded_but_urgent_requests_pass(proxy):
         assert (stalled.hits, api.saturated) == (3, True)
         stalled.lift()
         assert len(await reads) == 8
+
+
+async def test_a_write_that_is_no_longer_wanted_when_its_turn_comes_is_not_sent(proxy):
+    stalled, wanted = proxy.fail("GET", "", "stall"), True
+    async with connect(proxy.kubeconfig, concurrency=1) as api:
+        ahead = asyncio.create_task(api.request("GET", "/version"))
+        write = asyncio.create_task(
+            api.request("POST", "/api/v1/nodes", {}, attempts=1, provided=lambda: wanted)
+        )
+        await eventually(lambda: stalled.hits)
+        wanted = False
+        stalled.lift()
+        await ahead
+        with pytest.raises(Refused, match="not sent"):
+            await write
+    assert not proxy.writes()

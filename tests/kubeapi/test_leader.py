@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from fairhorn_shims.kubeapi import ApiError, LeaderElector, Refused, connect
+from fairhorn_shims.kubeapi import LeaderElector, Refused, connect
 from tests.cluster import builders
 from tests.cluster.waiting import eventually
 
@@ -165,7 +165,7 @@ async def test_a_machine_that_was_suspended_writes_nothing(api, stand, story, mo
 async def test_a_write_is_stopped_even_after_it_has_begun_to_connect(api, proxy, method):
     answers = iter([True])
     api.may_write = lambda: next(answers, False)
-    with pytest.raises(ApiError, match="Lease"):
+    with pytest.raises(Refused, match="Lease"):
         await api.request(method, MAPS, {}, attempts=1)
     await api.request("GET", MAPS)
     assert not proxy.writes()

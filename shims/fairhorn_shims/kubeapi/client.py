@@ -30,19 +30,28 @@ STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 _LONGEST_RETRY_AFTER = 300.0
 _CONNECT_SECONDS = 10.0
 _REREAD_SECONDS = 60.0
-_FENCED = "not sent, because this process may no longer hold its Lease"
 
 
-class _FencedBody(aiohttp.BytesPayload):
-    """Asks the fence as the bytes leave: a process can be paused while it waits for a connection."""
+class _GuardedBody(aiohttp.BytesPayload):
+    """Decides as the bytes leave whether they should: waiting for a slot or a connection can take seconds."""
 
-    def __init__(self, data: bytes, may_write: Callable[[], bool]) -> None:
+    def __init__(
+        self, data: bytes, may_write: Callable[[], bool] | None, provided: Callable[[], bool] | None
+    ) -> None:
         super().__init__(data)
+        self.has_left = False
         self._may_write = may_write
+        self._provided = provided
+
+    def check_fence(self) -> None:
+        if self._may_write and not self._may_write():
+            raise Refused(0, "not sent, because this process may no longer hold its Lease")
 
     async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
-        if not self._may_write():
-            raise Refused(0, _FENCED)
+        if self._provided and not self._provided():
+            raise Refused(0, "not sent, because it is no longer wanted")
+        self.check_fence()
+        self.has_left = True
         await super().write_with_length(writer, content_length)
 
 
@@ -83,23 +92,25 @@ class ApiClient:
         attempts: int = 5,
         timeout: float = 30.0,
         urgent: bool = False,
+        provided: Callable[[], bool] | None = None,
     ) -> bytes:
         """Send `body` (bytes, or anything JSON can hold) and return the answer's bytes.
 
         Throttled and undelivered requests are tried up to `attempts` times, and so are reads that
         break or meet a 5xx. A write is never repeated after an unknown outcome, so `Refused` always
         means that nothing changed. `urgent`, which is for the Lease, skips the concurrency limit
-        and the fence.
+        and the fence. A body is sent only if `provided()` holds at the last moment.
         """
         data = body if body is None or isinstance(body, bytes) else msgspec.json.encode(body)
         may_write = None if urgent or method == "GET" else self.may_write
-        payload = _FencedBody(data, may_write) if data and may_write else data
+        guarded = _GuardedBody(data, may_write, provided) if data and (may_write or provided) else None
+        payload = guarded or data
         backoff = Backoff()
         while True:
             try:
                 async with contextlib.nullcontext() if urgent else self._slots:
-                    if may_write and not may_write():
-                        raise Refused(0, _FENCED)
+                    if guarded:
+                        guarded.check_fence()  # spares a connection
                     response = await self._open(method, path, query, payload, content_type, _within(timeout))
                     return await _read(response)
             except ApiError as error:
@@ -157,7 +168,7 @@ class ApiClient:
         method: str,
         path: str,
         query: Mapping[str, str] | None,
-        data: bytes | _FencedBody | None,
+        data: bytes | _GuardedBody | None,
         content_type: str,
         timeout: aiohttp.ClientTimeout,
     ) -> aiohttp.ClientResponse:
@@ -184,6 +195,9 @@ class ApiClient:
                 kind = OutcomeUnknown if method in ("PUT", "DELETE") else Refused
                 raise kind(0, f"cannot reach {self.server}: {error}") from error
             except (aiohttp.ClientError, OSError) as error:
+                withheld = error.__cause__
+                if isinstance(withheld, Refused) and isinstance(data, _GuardedBody) and not data.has_left:
+                    raise withheld from None
                 raise _broken(error) from error
             if response.status < 300:
                 return response

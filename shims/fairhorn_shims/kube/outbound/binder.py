@@ -145,6 +145,17 @@ class Binder:
             self._misplaced(binding.record, Held(why, reason=SILENT))
         return False
 
+    def _may_leave(self, binding: _Binding) -> bool:
+        """The same checks as the request leaves. If one fails, the next step acts on it."""
+        # Only a first attempt waits out a stall, or a loop that always stalls would bind nothing.
+        if binding.backoff is None and self._stalls.behind:
+            return False
+        return (
+            self._is_wanted(binding)
+            and not self._node_has_changed(binding)
+            and self._promises.leave_room_for(binding.record)
+        )
+
     async def _prepare(self, binding: _Binding) -> bool:
         record = binding.record
         if self._node_has_changed(binding):
@@ -179,7 +190,12 @@ class Binder:
         self._in_flight += 1
         try:
             await self._context.api.request(
-                "POST", f"{pod.path}/binding", body, attempts=1, timeout=_REQUEST_SECONDS
+                "POST",
+                f"{pod.path}/binding",
+                body,
+                attempts=1,
+                timeout=_REQUEST_SECONDS,
+                provided=lambda: self._may_leave(binding),
             )
         except ApiError as error:
             if isinstance(error, Refused) and error.status in _PASSING_REFUSALS:

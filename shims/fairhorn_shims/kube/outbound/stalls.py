@@ -17,11 +17,15 @@ class Stalls:
             self._note()
             await asyncio.sleep(_TICK_SECONDS)
 
+    @property
+    def behind(self) -> bool:
+        self._note()
+        return self._behind_until > self._ran_at
+
     async def catch_up(self) -> None:
         """Just after a stall, give the watches time to deliver what happened during it."""
-        self._note()
-        if (rest := self._behind_until - self._ran_at) > 0:
-            await asyncio.sleep(rest)
+        if self.behind:
+            await asyncio.sleep(self._behind_until - self._ran_at)
 
     def _note(self) -> None:
         now = time.monotonic()
