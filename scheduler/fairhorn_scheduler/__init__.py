@@ -31,6 +31,8 @@ from .record import AskAdded as AskAdded
 from .record import AskCancelled as AskCancelled
 from .record import AskChanged as AskChanged
 from .record import Entry as Entry
+from .record import Evicted as Evicted
+from .record import EvictionRule as EvictionRule
 from .record import ForeignAdded as ForeignAdded
 from .record import ForeignRemoved as ForeignRemoved
 from .record import NodeAdded as NodeAdded
@@ -40,6 +42,7 @@ from .record import PlaceholderReplaced as PlaceholderReplaced
 from .record import QueueAdded as QueueAdded
 from .record import QueueChanged as QueueChanged
 from .record import QueueRemoved as QueueRemoved
+from .record import ReleaseConfirmed as ReleaseConfirmed
 from .scheduler import Scheduler
 from .views.frozen import ApplicationView as ApplicationView
 from .views.frozen import AskView as AskView

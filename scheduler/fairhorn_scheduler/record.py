@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from enum import StrEnum
 from typing import cast
 
 from msgspec import Struct
 
 from .config import QueueConfig
-from .messages import Decision, Placed, Released, StateChanged
+from .messages import ApplicationSpec, AskSpec, Decision, Placed, Released, StateChanged
 
 
 class _Entry(Struct, frozen=True, gc=False):
@@ -44,6 +45,38 @@ class AllocationReleased(_Entry, frozen=True):
     instance_type: str  # empty if the node names none
 
 
+class ReleaseConfirmed(_Entry, frozen=True):
+    """The room is free. An allocation ends either with this or with a `Released` of type STOPPED_BY_RM."""
+
+    application_id: str
+    key: str
+
+
+class EvictionRule(StrEnum):
+    """The values are stored in the history, so they never change."""
+
+    GUARANTEE = "guarantee"  # another queue was under its guarantee
+    PRIORITY = "priority"  # within one leaf
+    REQUIRED_NODE = "required-node"
+    QUEUE_MAXIMUM = "queue-maximum"
+    MAX_RUNTIME = "max-runtime"
+
+
+class Evicted(_Entry, frozen=True):
+    """Why the scheduler stops running work. Follows the `Released` that asks for it."""
+
+    application_id: str
+    key: str
+    spec: AskSpec
+    node_id: str
+    placed_at: float
+    rule: EvictionRule
+    for_queue: str  # of the ask that gets the room, or the one that is over its maximum
+    for_application_id: str = ""
+    for_key: str = ""
+    for_spec: AskSpec | None = None
+
+
 class PlaceholderReplaced(_Entry, frozen=True):
     application_id: str
     key: str  # of the real ask
@@ -71,11 +104,14 @@ class _ApplicationEntry(_Entry, frozen=True):
 
 
 class ApplicationAdded(_ApplicationEntry, frozen=True):
-    pass
+    spec: ApplicationSpec
 
 
 class ApplicationRejected(_ApplicationEntry, frozen=True):
     """Its `queue` is the one that it named, or empty if there is no such queue."""
+
+    user: str
+    reason: str
 
 
 class ApplicationRemoved(_ApplicationEntry, frozen=True):
@@ -104,6 +140,7 @@ class QueueRemoved(_Entry, frozen=True):
 class NodeAdded(_Entry, frozen=True):
     node_id: str
     capacity: Mapping[str, int]
+    attributes: Mapping[str, str]
 
 
 class NodeChanged(_Entry, frozen=True):
@@ -112,6 +149,7 @@ class NodeChanged(_Entry, frozen=True):
     node_id: str
     capacity: Mapping[str, int] | None = None
     schedulable: bool | None = None
+    attributes: Mapping[str, str] | None = None
 
 
 class NodeRemoved(_Entry, frozen=True):

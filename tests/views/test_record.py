@@ -26,6 +26,7 @@ class Follower:
     def __init__(self, queues):
         self.queues = {each.path: [each.leaf, each.max, each.guaranteed] for each in queues}
         self.nodes, self.apps, self.waiting, self.placed, self.foreign = {}, {}, {}, {}, {}
+        self.leaving = set()
         self.seen = Counter()
 
     def follow(self, entry):
@@ -64,6 +65,13 @@ class Follower:
                 assert entry.instance_type == f"type of {release.node_id}"
                 assert entry.node_removed == (release.message == f"node {release.node_id} was removed")
                 self.placed.pop(release.key, None)
+                self.leaving.add(release.key)
+                if release.termination is Termination.STOPPED_BY_RM:
+                    self.leaving.remove(release.key)
+            case core.Evicted(key=key):
+                assert key in self.leaving and entry.for_key in self.waiting
+            case core.ReleaseConfirmed(key=key):
+                self.leaving.remove(key)
             case core.ForeignAdded(_, key, node):
                 self.foreign[key] = node
             case core.ForeignRemoved(_, key, node):
@@ -76,6 +84,7 @@ class Follower:
         assert self.waiting == {ask.key: ask.resources for app in apps for ask in reader.waiting_asks(app)}
         placed = [ask for app in apps for ask in reader.allocations(app) if not ask.leaving]
         assert self.placed == {ask.key: ask.node_id for ask in placed}
+        assert self.leaving == {ask.key for app in apps for ask in reader.allocations(app) if ask.leaving}
         foreign = [ask for node in self.nodes for ask in reader.foreign_allocations_on(node)]
         assert self.foreign == {ask.key: ask.node_id for ask in foreign}
         assert sorted(self.queues) == sorted(reader.queue_paths())
@@ -145,7 +154,7 @@ def test_the_record_tells_all_that_happens():
                 if isinstance(each, core.Released) and each.termination is not Termination.STOPPED_BY_RM:
                     scheduler.release("default", each.application_id, each.key, each.termination)
         seen += follower.seen
-    assert len(seen) == 19, seen
+    assert len(seen) == 21, seen
 
 
 def test_a_dropped_partition_takes_its_queues_along():

@@ -34,7 +34,9 @@ def add(partition: Partition, spec: ApplicationSpec) -> None:
         )
         if partition.record.is_kept:
             named = spec.queue.lower() if spec.queue.lower() in partition.queues.by_path else ""
-            partition.record.add(ApplicationRejected(partition.name, brief.id, named))
+            partition.record.add(
+                ApplicationRejected(partition.name, brief.id, named, brief.user, str(rejection))
+            )
         raise
     queue = partition.queues.leaf_for(preview.path)
     old_config = queue.config
@@ -52,7 +54,7 @@ def add(partition: Partition, spec: ApplicationSpec) -> None:
     partition.ledger.set_accounts(app, accounts)
     partition.apps[spec.id] = queue.apps[spec.id] = app
     if partition.record.is_kept:
-        partition.record.add(ApplicationAdded(partition.name, spec.id, queue.path))
+        partition.record.add(ApplicationAdded(partition.name, spec.id, queue.path, spec))
 
 
 def remove(partition: Partition, application_id: str) -> None:

@@ -7,7 +7,7 @@ from fairhorn_contract.constraints import NO_CONSTRAINTS
 from fairhorn_contract.tags import CONSTRAINTS, STOPPING
 
 from ..messages import AppState, AskSpec, Rejected, Termination
-from ..record import AskAdded, AskChanged, ForeignAdded
+from ..record import AskAdded, AskChanged, ForeignAdded, ReleaseConfirmed
 from ..state.application import Application, Gang
 from ..state.ask import Ask, Terms
 from ..state.node import Node
@@ -88,6 +88,8 @@ def release(partition: Partition, application_id: str, key: str, termination: Te
         if stopped or not ask.node:
             partition.stop(ask, "released by the resource manager")
         else:
+            if partition.record.is_kept:
+                partition.record.add(ReleaseConfirmed(partition.name, app.id, ask.key))
             partition.remove(ask)
 
 

@@ -34,7 +34,7 @@ def add(
     _set_capacity(partition, node, capacity)
     _changed(partition, node)
     if partition.record.is_kept:
-        partition.record.add(NodeAdded(partition.name, node_id, node.capacity))
+        partition.record.add(NodeAdded(partition.name, node_id, node.capacity, node.attributes))
 
 
 def update(
@@ -50,9 +50,12 @@ def update(
     if attributes and attributes.keys() - {NODE_PARTITION}:
         kept = {key: node.attributes[key] for key in (NODE_TYPE, NODE_PARTITION) if key in node.attributes}
         partition.topology.count_node(node, -1)
+        old = node.attributes
         _set_attributes(
             partition, node, {k: v for k, v in attributes.items() if k != NODE_TYPE} | kept, taints
         )
+        if partition.record.is_kept and node.attributes != old:
+            partition.record.add(NodeChanged(partition.name, node_id, attributes=node.attributes))
     if capacity is not None and not node.unlimited and without_zeros(capacity) != node.capacity:
         _set_capacity(partition, node, capacity)
         if partition.record.is_kept:

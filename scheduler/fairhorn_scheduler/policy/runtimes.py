@@ -5,6 +5,7 @@ from math import inf
 from fairhorn_contract.units import format_duration
 
 from ..messages import Termination
+from ..record import EvictionRule
 from ..state.ask import Ask
 from ..state.node import Node
 from ..state.partition import Partition
@@ -28,3 +29,4 @@ class Runtimes(Policy):
         if not ask.leaving:
             message = f"it has run for its declared {format_duration(ask.terms.runtime)}"
             self.partition.evict(ask, Termination.TIMEOUT, message)
+            self.partition.record_eviction(ask, EvictionRule.MAX_RUNTIME)

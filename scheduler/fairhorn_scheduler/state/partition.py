@@ -13,7 +13,15 @@ from fairhorn_contract.tags import INSTANCE_TYPE
 
 from ..config import PartitionConfig
 from ..messages import Placed, Released, Termination
-from ..record import AllocationReleased, ApplicationRemoved, AskCancelled, ForeignRemoved, Record
+from ..record import (
+    AllocationReleased,
+    ApplicationRemoved,
+    AskCancelled,
+    Evicted,
+    EvictionRule,
+    ForeignRemoved,
+    Record,
+)
 from .application import Application, EndedApplication
 from .ask import Ask
 from .changes import Changes
@@ -189,6 +197,14 @@ class Partition:
         """Ask the RM to stop an allocation. It stays on the books until the RM confirms."""
         self.announce_release(ask, termination, message)
         self.expect_release(ask, termination)
+
+    def record_eviction(
+        self, victim: Ask, rule: EvictionRule, for_queue: str = "", for_ask: Ask | None = None
+    ) -> None:
+        if self.record.is_kept and victim.node:
+            what = (self.name, victim.app.id, victim.key, victim.terms.spec, victim.node.id, victim.placed_at)
+            for_whom = (for_ask.app.id, for_ask.key, for_ask.terms.spec) if for_ask else ("", "", None)
+            self.record.add(Evicted(*what, rule, for_queue, *for_whom))
 
     def expect_release(self, ask: Ask, termination: Termination) -> None:
         self.ledger.mark_leaving(ask, termination)

@@ -1,6 +1,7 @@
 """Evicts for waiting work that is entitled to it, and claims the freed room for that work."""
 
 from ...messages import Termination
+from ...record import EvictionRule
 from ...state.ask import Ask
 from ...state.line import Group
 from ...state.member import Member
@@ -64,7 +65,7 @@ class Preemption(Policy):
             elif full_slot(group.lane.slots):
                 passed_over.add(group)
             elif eviction := search.find(asks, group.lane.need.standing):
-                self._carry_out(search, asks, eviction)
+                self._carry_out(search, asks, eviction, pinned)
                 review.work, search.work = review.work + search.work, 0
                 # Each review must first survey the nodes, so it goes on for as long again as that took.
                 survey_work = survey_work or review.work
@@ -73,11 +74,15 @@ class Preemption(Policy):
             elif not (pinned and self._wait_on_node(group, asks)):
                 passed_over.add(group)
 
-    def _carry_out(self, search: Search, asks: tuple[Ask, ...], eviction: Eviction) -> None:
+    def _carry_out(self, search: Search, asks: tuple[Ask, ...], eviction: Eviction, pinned: bool) -> None:
         partition, app = self.partition, asks[0].app
         message = f"preempted for {asks[0].key} of application {app.id} in queue {app.queue.path}"
         for victim in eviction.victims:
             partition.evict(victim, Termination.PREEMPTED_BY_SCHEDULER, message)
+            rule = EvictionRule.PRIORITY if victim.app.queue is app.queue else EvictionRule.GUARANTEE
+            partition.record_eviction(
+                victim, EvictionRule.REQUIRED_NODE if pinned else rule, app.queue.path, asks[0]
+            )
         nodes = () if partition.unlimited_node else eviction.nodes
         search.note_claim(partition.reserve(asks, Tier.CLAIM, nodes, app.limits), eviction.victims)
 

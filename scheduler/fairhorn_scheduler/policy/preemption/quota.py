@@ -1,6 +1,7 @@
 """Brings a queue back down to its maximum, some time after it came to be over it."""
 
 from ...messages import Termination
+from ...record import EvictionRule
 from ...state.application import Application
 from ...state.ask import Ask
 from ...state.node import Node
@@ -68,6 +69,7 @@ class QuotaPreemption(Policy):
         for victim in [ask for unit in selection.units for ask in unit.asks]:
             message = f"queue {queue.path} is over its maximum"
             self.partition.evict(victim, Termination.PREEMPTED_BY_SCHEDULER, message)
+            self.partition.record_eviction(victim, EvictionRule.QUEUE_MAXIMUM, queue.path)
 
 
 def _shares(queue: Queue, amount: Resources) -> list[tuple[Queue, Resources]]:
