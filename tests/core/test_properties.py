@@ -25,6 +25,7 @@ class Witness(Policy):
     def __init__(self, partition):
         super().__init__(partition)
         self._place, partition.place = partition.place, self.place
+        self._evict, partition.evict = partition.evict, self.evict
 
     def place(self, ask, node):
         self._place(ask, node)
@@ -39,11 +40,11 @@ class Witness(Policy):
         with self.partition.topology.supposing([(node, ask.shape, -1)]):
             assert ask.app.gang or admits(node, ask.shape)
 
-    def leaving(self, ask):
-        release = self.partition.decisions[-1]
-        if release.termination is not Termination.PREEMPTED_BY_SCHEDULER or "pinned" in release.message:
+    def evict(self, ask, termination, message):
+        self._evict(ask, termination, message)
+        if termination is not Termination.PREEMPTED_BY_SCHEDULER or "pinned" in message:
             return
-        asker = self.partition.queues.by_path[release.message.rpartition(" ")[2]]
+        asker = self.partition.queues.by_path[message.rpartition(" ")[2]]
         for queue in ask.app.queue.apart_from(asker):
             for name, amount in ask.shape.amounts:
                 left = queue.used[name] - queue.limit.leaving[name]
