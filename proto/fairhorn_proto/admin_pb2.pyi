@@ -821,7 +821,7 @@ class ExplainRequest(_message.Message):
     ID_FIELD_NUMBER: _builtins.int
     rm_id: _builtins.str
     id: _builtins.str
-    """An application, an allocation key, or `namespace/pod`."""
+    """An application, an allocation key, or `namespace/pod`. The Kubernetes shim also takes `namespace/kind/name`."""
     def __init__(
         self,
         *,
@@ -896,6 +896,8 @@ class Explanation(_message.Message):
     ESTIMATED_START_FIELD_NUMBER: _builtins.int
     ESTIMATE_BASIS_FIELD_NUMBER: _builtins.int
     WAITING_SINCE_FIELD_NUMBER: _builtins.int
+    POD_FIELD_NUMBER: _builtins.int
+    WORKLOAD_FIELD_NUMBER: _builtins.int
     partition: _builtins.str
     application_id: _builtins.str
     queue: _builtins.str
@@ -914,6 +916,9 @@ class Explanation(_message.Message):
     estimate_basis: _builtins.str
     """What the estimate rests on, or why there is none."""
     waiting_since: _builtins.float
+    pod: _builtins.str
+    """From the Kubernetes shim: `namespace/pod`, and what controls that pod, such as `job/train`."""
+    workload: _builtins.str
     @_builtins.property
     def resources(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]: ...
     @_builtins.property
@@ -937,10 +942,12 @@ class Explanation(_message.Message):
         estimated_start: _builtins.float | None = ...,
         estimate_basis: _builtins.str = ...,
         waiting_since: _builtins.float = ...,
+        pod: _builtins.str = ...,
+        workload: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_estimated_start", b"_estimated_start", "estimated_start", b"estimated_start"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_estimated_start", b"_estimated_start", "allocation_key", b"allocation_key", "application_id", b"application_id", "causes", b"causes", "count", b"count", "estimate_basis", b"estimate_basis", "estimated_start", b"estimated_start", "line_length", b"line_length", "node_id", b"node_id", "partition", b"partition", "place_in_line", b"place_in_line", "queue", b"queue", "resources", b"resources", "summary", b"summary", "waiting_since", b"waiting_since"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_estimated_start", b"_estimated_start", "allocation_key", b"allocation_key", "application_id", b"application_id", "causes", b"causes", "count", b"count", "estimate_basis", b"estimate_basis", "estimated_start", b"estimated_start", "line_length", b"line_length", "node_id", b"node_id", "partition", b"partition", "place_in_line", b"place_in_line", "pod", b"pod", "queue", b"queue", "resources", b"resources", "summary", b"summary", "waiting_since", b"waiting_since", "workload", b"workload"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__estimated_start: _TypeAlias = _typing.Literal["estimated_start"]  # noqa: Y015
     _WhichOneofArgType__estimated_start: _TypeAlias = _typing.Literal["_estimated_start", b"_estimated_start"]  # noqa: Y015

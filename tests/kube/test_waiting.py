@@ -25,7 +25,8 @@ class Script:
         self._pods = SimpleNamespace(records={}, listeners=[])
         self.events = EventRecorder(api, "fairhorn")
         context = SimpleNamespace(status=StatusWriter(api), events=self.events, extensions=[])
-        self.reporter = waiting.WaitingReporter(context, self._pods)
+        names = SimpleNamespace(for_pod=lambda text, _: text)
+        self.reporter = waiting.WaitingReporter(context, self._pods, names)
 
     async def add(self, name, **status):
         body = await self._admin.create(pod(name))

@@ -51,13 +51,15 @@ def node_list(asks_by_node: Counter[str]) -> str:
 
 
 def _title(answer: admin.Explanation) -> str:
-    title = answer.application_id or answer.allocation_key
+    whole = answer.workload if answer.pod else answer.application_id
+    part = answer.pod or answer.allocation_key
+    title = whole or part
     if answer.queue:
         title += f" in {answer.queue}"
-    if answer.application_id and answer.allocation_key:
-        title += f": {answer.allocation_key}"
+    if whole and part:
+        title += f": {part}"
     if answer.count > 1:
-        title += f" and {count(answer.count - 1, 'more ask')} like it"
+        title += f" and {count(answer.count - 1, 'more pod' if answer.pod else 'more ask')} like it"
     return title
 
 

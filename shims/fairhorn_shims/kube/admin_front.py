@@ -10,20 +10,15 @@ import grpc
 from fairhorn_proto import admin_pb2 as admin
 from fairhorn_proto.admin_pb2_grpc import AdminServicer, AdminStub, add_AdminServicer_to_server
 from fairhorn_shims.client import SchedulerError
-from fairhorn_shims.kube.gangs import AwaitsPlaceholders
-from fairhorn_shims.kube.objects import Pod
+from fairhorn_shims.kube.answers.questions import explain, for_reader
 from fairhorn_shims.kube.options import OptionsError
-from fairhorn_shims.kube.records import PodRecord
 from fairhorn_shims.kube.shim import Shim
 from fairhorn_shims.kube.term import Term
-from fairhorn_shims.kube.translate.resources import capped, effective_request
-from fairhorn_shims.kubeapi import parse_time
 
 Call = grpc.aio.ServicerContext[Any, Any]
 Response = TypeVar("Response")
 
 _LEADERSHIP_CHECK_SECONDS = 1.0
-_MOST_HOLDS = 100
 
 
 @asynccontextmanager
@@ -83,17 +78,16 @@ class _Front(AdminServicer):
 
     async def Explain(self, request: admin.ExplainRequest, context: Call) -> admin.ExplainResponse:
         term = await self._term(context, request.rm_id)
-        own, ask_about = _known_to_shim(term, request.id)
         try:
-            theirs = await term.context.client.explain(ask_about) if ask_about else []
+            answers = await explain(term, request.id)
         except SchedulerError as error:
             await self._term(context)
             await context.abort(grpc.StatusCode.UNAVAILABLE, str(error))
-        if not own and not theirs:
+        if not answers:
             await context.abort(
                 grpc.StatusCode.NOT_FOUND, f"no application, ask or pod is named {request.id[:200]!r}"
             )
-        return admin.ExplainResponse(explanations=[*own, *theirs])
+        return admin.ExplainResponse(explanations=for_reader(term, answers, lambda _: True))
 
     async def Watch(self, request: admin.WatchRequest, context: Call) -> AsyncIterator[admin.WatchResponse]:
         term = await self._term(context, request.rm_id)
@@ -141,65 +135,3 @@ class _Front(AdminServicer):
                 grpc.StatusCode.FAILED_PRECONDITION, f"this shim answers only for {term.context.rm_id!r}"
             )
         return term
-
-
-def _known_to_shim(term: Term, name: str) -> tuple[list[admin.Explanation], str]:
-    """The shim's own explanations, and what to ask the scheduler about, if anything."""
-    pods = term.context.cluster.pods
-    pod = pods.by_name.get(name) or pods.informer.objects.get(name)
-    if pod is None:
-        app = term.mirror.applications.by_id.get(name)
-        return _held_members(list(app.members.values())) if app else [], name
-    record = term.mirror.pods.records.get(pod.metadata.uid)
-    if record is None or not record.owned or (record.node and record.rejection) or record.stranded:
-        return [_outsider(pod, term.context.options.names)], ""
-    if record.held is None:
-        return [], record.uid
-    behind = record.app.id if record.app and isinstance(record.held, AwaitsPlaceholders) else ""
-    return _held_members([record]), behind
-
-
-def _held_members(records: list[PodRecord]) -> list[admin.Explanation]:
-    """One for each reason."""
-    found: dict[str, admin.Explanation] = {}
-    for record in records:
-        if held := record.held:
-            if held.message not in found and len(found) < _MOST_HOLDS:
-                found[held.message] = _explanation(record.pod, "The shim has not handed it to the scheduler.")
-                found[held.message].application_id = record.app.id if record.app else ""
-                found[held.message].causes.add(
-                    reason=admin.REASON_HELD_BY_SHIM, message=held.message, remedy=held.remedy
-                )
-                if record.node:
-                    found[held.message].summary = f"It is not counted: {held.message}."
-            if held.message in found:
-                found[held.message].count += 1
-    return list(found.values())
-
-
-def _outsider(pod: Pod, names: tuple[str, ...]) -> admin.Explanation:
-    if pod.finished:
-        answer = _explanation(pod, f"It has ended, in phase {pod.status.phase}, and takes no room.")
-        answer.ClearField("resources")
-        answer.ClearField("waiting_since")
-        return answer
-    if pod.spec.node_name:
-        return _explanation(pod, f"It takes room on {pod.spec.node_name}, and is in none of the queues.")
-    answer = _explanation(pod, "It is not this scheduler's to place.")
-    answer.causes.add(
-        reason=admin.REASON_HELD_BY_SHIM,
-        message=f"its schedulerName is {pod.spec.scheduler_name}, and this one answers to {', '.join(names)}",
-        remedy=f"Ask that scheduler, or create the pod with schedulerName: {names[0]}.",
-    )
-    return answer
-
-
-def _explanation(pod: Pod, summary: str) -> admin.Explanation:
-    created = pod.metadata.creation_timestamp
-    return admin.Explanation(
-        allocation_key=pod.full_name,
-        summary=summary,
-        node_id=pod.spec.node_name,
-        resources=capped(effective_request(pod)),
-        waiting_since=parse_time(created) if created else 0.0,
-    )

@@ -6,6 +6,7 @@ from typing import Any
 
 import structlog
 
+from fairhorn_shims.kube.answers.names import Names
 from fairhorn_shims.kube.configuration import ConfigSource
 from fairhorn_shims.kube.context import Context
 from fairhorn_shims.kube.extension import Extension
@@ -14,6 +15,7 @@ from fairhorn_shims.kube.inbound.daemons import Daemons
 from fairhorn_shims.kube.inbound.disruption_budgets import DisruptionBudgets
 from fairhorn_shims.kube.inbound.mirror import Mirror
 from fairhorn_shims.kube.inbound.promises import Promises
+from fairhorn_shims.kube.inbound.queue_labels import QueueLabels
 from fairhorn_shims.kube.inbound.quotas import QuotaUpdates
 from fairhorn_shims.kube.inbound.recount import Recount
 from fairhorn_shims.kube.inbound.stranded import StrandedPods
@@ -33,7 +35,9 @@ def _extensions(context: Context, mirror: Mirror, promises: Promises) -> list[Ex
     extensions += [DisruptionBudgets(context, mirror.pods), StrandedPods(context, mirror.pods)]
     extensions += [promises, Daemons(context, mirror, promises)]
     extensions.append(Volumes(context, mirror))  # after gangs, whose task groups it looks at
-    return extensions if context.options.observe else [*extensions, QueueStatus(context)]
+    if context.options.observe:
+        return extensions
+    return [QueueLabels(context), *extensions, QueueStatus(context)]
 
 
 async def _complain_of_silence() -> None:
@@ -47,6 +51,7 @@ class Term:
     def __init__(self, context: Context, source: ConfigSource) -> None:
         self.context = context
         self.mirror = Mirror(context)
+        self.names = Names(context, self.mirror)
         self.ready = False
         """The scheduler has been told everything."""
         self._source = source
@@ -58,13 +63,16 @@ class Term:
         pods, promises = self.mirror.pods, Promises(context, self.mirror)
         if context.options.observe:
             observer = Observer(context, pods)
-            self._workers += [observer.run, Decisions(context, self.mirror, observer, observer).run]
+            self._workers += [
+                observer.run,
+                Decisions(context, self.mirror, self.names, observer, observer).run,
+            ]
         else:
-            binder, stopper = Binder(context, self.mirror, promises), Stopper(context, pods)
-            self._waiting = WaitingReporter(context, pods)
-            decisions = Decisions(context, self.mirror, binder, stopper)
+            binder, stopper = Binder(context, self.mirror, promises), Stopper(context, pods, self.names)
+            self._waiting = WaitingReporter(context, pods, self.names)
+            decisions = Decisions(context, self.mirror, self.names, binder, stopper)
             self._workers += [binder.run, stopper.run, self._waiting.run, decisions.run]
-        context.extensions.extend(_extensions(context, self.mirror, promises))
+        context.extensions.extend([self.names, *_extensions(context, self.mirror, promises)])
 
     async def run(self) -> None:
         context = self.context

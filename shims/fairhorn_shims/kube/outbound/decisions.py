@@ -16,6 +16,7 @@ from fairhorn_shims.client import (
     ReleaseRequested,
     Reregistered,
 )
+from fairhorn_shims.kube.answers.names import Names
 from fairhorn_shims.kube.context import Context
 from fairhorn_shims.kube.inbound.mirror import Mirror
 from fairhorn_shims.kube.records import App, PodRecord
@@ -35,7 +36,8 @@ class Stops(Protocol):
 
 
 class Decisions:
-    def __init__(self, context: Context, mirror: Mirror, binder: Binds, stopper: Stops) -> None:
+    def __init__(self, context: Context, mirror: Mirror, names: Names, binder: Binds, stopper: Stops) -> None:
+        self._names = names
         self._context = context
         self._applications = mirror.applications
         self._pods = mirror.pods
@@ -63,9 +65,11 @@ class Decisions:
                 self._allocation_rejected(record, event)
             case ApplicationRejected() if app := self._applications.by_id.get(event.application_id):
                 log.warning("an application was rejected", application=app.id, cause=event.reason)
+                members = list(app.members.values())
+                reason = self._names.for_pod(event.reason, members[0].pod) if members else ""
                 self._applications.ended(app)
-                for member in list(app.members.values()):
-                    self._pods.reject(member, event.reason)
+                for member in members:
+                    self._pods.reject(member, reason)
             case ApplicationChanged() if app := self._applications.by_id.get(event.application_id):
                 self._application_changed(app, event)
             case NodeRejected():
@@ -90,7 +94,9 @@ class Decisions:
             reason = _GANG_TIMEOUT if timed_out else "ApplicationFailed"
             what = "could not get room for its gang in time" if timed_out else f"failed: {event.message}"
             for member in list(app.members.values()):
-                self._pods.fail(member, reason, f"application {app.id} {what}")
+                self._pods.fail(
+                    member, reason, self._names.for_pod(f"application {app.id} {what}", member.pod)
+                )
         if event.state in ("Completed", "Failed"):
             self._applications.ended(app)
             for member in list(app.members.values()):

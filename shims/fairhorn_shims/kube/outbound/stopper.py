@@ -1,10 +1,12 @@
 """Ends pods: deletes those that the scheduler releases, and fails those that it will never place."""
 
 import time
+from dataclasses import replace
 
 import structlog
 
 from fairhorn_shims.client import ReleaseRequested, Termination
+from fairhorn_shims.kube.answers.names import Names
 from fairhorn_shims.kube.context import Context
 from fairhorn_shims.kube.inbound.pods import Pods
 from fairhorn_shims.kube.outbound.waiting import is_scheduled
@@ -23,8 +25,9 @@ _KUBELET_LAG_SECONDS = 15.0
 
 
 class Stopper:
-    def __init__(self, context: Context, pods: Pods) -> None:
+    def __init__(self, context: Context, pods: Pods, names: Names) -> None:
         self._context = context
+        self._names = names
         self._pods = pods
         self._queue = WorkQueue[str](self._step, workers=8, longest_pause=15.0)
         pods.listeners.append(self._reconciled)
@@ -38,7 +41,11 @@ class Stopper:
         if not placeholder and record.placement and not record.placement.attempted:
             self._pods.ask_again(record)  # it has not started, so it need only go back in line
             return
-        record.stopping = request
+        message = self._names.for_pod(request.message, record.pod)
+        record.stopping = replace(request, message=message)
+        if message != request.message:
+            in_full = self._names.rewrite(request.message, lambda _: True)
+            log.info("stopping a pod", pod=record.pod.full_name, cause=in_full)
         self._queue.add(record.uid)
 
     def _reconciled(self, record: PodRecord) -> None:

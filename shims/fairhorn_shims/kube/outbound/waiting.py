@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from fairhorn_proto import admin_pb2 as admin
+from fairhorn_shims.kube.answers.names import Names
 from fairhorn_shims.kube.context import Context
 from fairhorn_shims.kube.inbound.pods import Pods
 from fairhorn_shims.kube.records import PodRecord, Waiting
@@ -61,8 +62,9 @@ class _Told:
 
 
 class WaitingReporter:
-    def __init__(self, context: Context, pods: Pods) -> None:
+    def __init__(self, context: Context, pods: Pods, names: Names) -> None:
         self._context = context
+        self._names = names
         self._pods = pods
         self._wanted: dict[str, Waiting] = {}
         self._told: dict[str, _Told] = {}
@@ -141,13 +143,14 @@ class WaitingReporter:
         if (rest := due - time.monotonic()) > 0:
             self._queue.add(record.uid, after=rest)
             return
+        shown = replace(waiting, message=self._names.for_pod(waiting.message, record.pod))
         if not same_status:
-            await self._write(record, waiting)
+            await self._write(record, shown)
         if self._told.get(record.uid) is told:  # else it was bound meanwhile
             told.replace(waiting)
             self._retract(told)
             told.event = self._context.events.record(
-                resources.PODS, record.pod.metadata, "FailedScheduling", _note(waiting), warning=True
+                resources.PODS, record.pod.metadata, "FailedScheduling", _note(shown), warning=True
             )
 
     def _retract(self, told: _Told) -> None:

@@ -80,12 +80,16 @@ def application_spec(
     if name.endswith(_UNIQUE_SUFFIX):
         name = f"{name.removesuffix(_UNIQUE_SUFFIX)}-{meta.uid}"
     user, groups = _annotated_user(pod) if trust_user else _service_account(pod)
-    queue = next(filter(None, _queues(pod)), "")
+    queue = named_queue(pod)
     if pod.spec.node_name:
         queue = meta.annotations.get(BOUND_IN_QUEUE, queue)
     return ApplicationSpec(
         name, meta.namespace, queue, user, groups, namespace.tags, catch_all=name == shared
     )
+
+
+def named_queue(pod: Pod) -> str:
+    return next(filter(None, _queues(pod)), "")
 
 
 def disagreements(pod: Pod) -> list[str]:

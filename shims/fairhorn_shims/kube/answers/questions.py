@@ -1,0 +1,114 @@
+"""Finds what a name stands for, and gathers the shim's and the scheduler's explanations of it."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from functools import partial
+
+from fairhorn_proto import admin_pb2 as admin
+from fairhorn_shims.kube.answers.names import MaySee
+from fairhorn_shims.kube.answers.unscheduled import held_members, outsider
+from fairhorn_shims.kube.gangs import AwaitsPlaceholders
+from fairhorn_shims.kube.objects import Pod
+from fairhorn_shims.kube.term import Term
+from fairhorn_shims.kube.translate.workloads import workload_of, workloads_of
+
+_MOST_KINDS_OF_POD = 10
+
+
+async def explain(term: Term, name: str) -> list[admin.Explanation]:
+    """For `namespace/pod`, a pod's UID, an application, an ask's key or `namespace/kind/name`."""
+    pods = term.context.cluster.pods
+    if pod := pods.by_name.get(name) or pods.informer.objects.get(name):
+        return await _explain_pod(term, pod)
+    app = term.mirror.applications.by_id.get(name)
+    if app is None and name.count("/") == 2 and (answers := await explain_in(term, *name.split("/"))):
+        return answers
+    held = held_members(list(app.members.values())) if app else []
+    return held + await _ask_scheduler(term, name)
+
+
+async def explain_in(term: Term, namespace: str, kind: str, name: str) -> list[admin.Explanation]:
+    """Finds nothing outside the namespace. `kind` is `pod`, `app`, or that of a workload, such as `job`."""
+    kind = kind.lower().partition(".")[0]  # kubectl's `jobs.batch` will do too
+    pods = term.context.cluster.pods.by_name
+    if kind in ("po", "pod", "pods"):
+        pod = pods.get(f"{namespace}/{name}")
+        return await _explain_pod(term, pod) if pod else []
+    if kind in ("app", "application", "podgroup"):
+        apps = (app for app in term.mirror.applications.by_id.values() if app.spec.namespace == namespace)
+        app = next((app for app in apps if name in (app.id, app.spec.id)), None)
+        if app and not app.members:
+            return await _ask_scheduler(term, app.id)
+        return await _explain_pods(term, [each.pod for each in app.members.values()]) if app else []
+    wanted = {f"{kind}/{name}", f"{kind.removesuffix('s')}/{name}"}
+    neighbours = (pod for pod in pods.values() if pod.metadata.namespace == namespace)
+    return await _explain_pods(term, [pod for pod in neighbours if not wanted.isdisjoint(workloads_of(pod))])
+
+
+def for_reader(term: Term, answers: Iterable[admin.Explanation], may_see: MaySee) -> list[admin.Explanation]:
+    """Copies, with every sentence rewritten."""
+    copies = admin.ExplainResponse(explanations=answers).explanations
+    for answer in copies:
+        about = term.context.cluster.pods.by_name.get(answer.pod)
+        rewrite = partial(term.names.rewrite, may_see=may_see, about=about)
+        answer.summary, answer.estimate_basis = rewrite(answer.summary), rewrite(answer.estimate_basis)
+        for cause in answer.causes:
+            cause.message, cause.remedy = rewrite(cause.message), rewrite(cause.remedy)
+    return list(copies)
+
+
+async def _explain_pods(term: Term, pods: list[Pod]) -> list[admin.Explanation]:
+    """One pod answers for all that are like it. Those that wait come first."""
+    alike: defaultdict[Hashable, list[Pod]] = defaultdict(list)
+    for pod in sorted(pods, key=lambda pod: (pod.finished, bool(pod.spec.node_name), _arrival(term, pod))):
+        alike[_likeness(term, pod)].append(pod)
+    groups = list(alike.values())
+    answers: list[admin.Explanation] = []
+    for group in groups[:_MOST_KINDS_OF_POD]:
+        found = await _explain_pod(term, group[0])
+        if found:
+            found[0].count = len(group)
+        answers += [each for each in found if each not in answers]
+    if rest := [pod for group in groups[_MOST_KINDS_OF_POD:] for pod in group]:
+        summary = "There are too many kinds of pod to explain at once; ask about one by its name."
+        first = rest[0]
+        answers.append(
+            admin.Explanation(
+                pod=first.full_name, workload=workload_of(first), summary=summary, count=len(rest)
+            )
+        )
+    return answers
+
+
+def _arrival(term: Term, pod: Pod) -> int:
+    record = term.mirror.pods.records.get(pod.metadata.uid)
+    return record.arrival if record else 0
+
+
+def _likeness(term: Term, pod: Pod) -> Hashable:
+    record = term.mirror.pods.records.get(pod.metadata.uid)
+    if record is None:
+        return pod.status.phase
+    if record.held or record.node or not (ask := record.allocation):
+        return record.held and record.held.message, bool(record.node)
+    return record.app, ask.priority, ask.task_group, frozenset(ask.resources.items())
+
+
+async def _explain_pod(term: Term, pod: Pod) -> list[admin.Explanation]:
+    record = term.mirror.pods.records.get(pod.metadata.uid)
+    if record is None or not record.owned or (record.node and record.rejection) or record.stranded:
+        return [outsider(pod, term.context.options.names)]
+    if record.held is None:
+        return await _ask_scheduler(term, record.uid)
+    answers = held_members([record])
+    if record.app and isinstance(record.held, AwaitsPlaceholders):
+        answers += await _ask_scheduler(term, record.app.id)
+    return answers
+
+
+async def _ask_scheduler(term: Term, name: str) -> list[admin.Explanation]:
+    answers = await term.context.client.explain(name)
+    for answer in answers:
+        if pod := term.context.cluster.pods.informer.objects.get(answer.allocation_key):
+            answer.pod, answer.workload = pod.full_name, workload_of(pod)
+    return answers

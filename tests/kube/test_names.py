@@ -1,0 +1,118 @@
+"""Sentences that the scheduler might give, however it words them, as a reader in one namespace sees them."""
+
+import uuid
+from types import SimpleNamespace
+
+import msgspec
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fairhorn_contract.text import quote
+from fairhorn_proto import admin_pb2 as admin
+from fairhorn_shims.kube.answers import names as module
+from fairhorn_shims.kube.objects import Pod
+from fairhorn_shims.kube.records import App, PodRecord
+from fairhorn_shims.kube.translate.applications import application_spec, namespace_view
+from tests.cluster.builders import pod
+from tests.kube.bench import YK
+from tests.kube_gangs.workloads import owned_by
+
+HIDDEN = "work in another namespace"
+
+
+class Known:
+    """What a shim would have been told."""
+
+    def __init__(self):
+        self.pods, self.apps = {}, {}
+        cluster = SimpleNamespace(pods=SimpleNamespace(informer=SimpleNamespace(objects=self.pods)))
+        mirror = SimpleNamespace(
+            applications=SimpleNamespace(by_id=self.apps), nodes={"gpu-7"}, namespaces={"ours", "theirs"}
+        )
+        self.names = module.Names(SimpleNamespace(cluster=cluster), mirror)
+        self.reader = self.add("reader", "ours", "readers-app")
+
+    def add(self, name, namespace, app_id="", job="", **fields):
+        body = pod(name, namespace=namespace, annotations={YK + "app-id": app_id}, **fields)
+        body["metadata"]["uid"] = str(uuid.UUID(int=len(self.pods) + 1))
+        made = msgspec.convert(owned_by(body, "Job", job) if job else body, Pod)
+        self.pods[made.metadata.uid] = made
+        self.names.pod_changed(None, made)
+        spec = application_spec(made, namespace_view(namespace, {}, {}), trust_user=False, unique_ids=False)
+        if spec.id not in self.apps:
+            self.names.application_started(self.apps.setdefault(spec.id, App(spec.id, spec)))
+        self.apps[spec.id].members[made.metadata.uid] = PodRecord(made, owned=True)
+        return made
+
+    def remove(self, gone, app_id):
+        self.names.pod_changed(self.pods.pop(gone.metadata.uid), None)
+        self.names.application_ended(self.apps.pop(app_id))
+
+    def shown(self, text):
+        return self.names.for_pod(text, self.reader)
+
+
+@pytest.fixture
+def known():
+    return Known()
+
+
+def test_own_work_gets_its_kubernetes_names(known):
+    first = known.add("train-0", "ours", job="train").metadata.uid
+    assert known.shown("held for yunikorn-ours-autogen.") == "held for ours/job/train."
+    second = known.add("notebook", "ours").metadata.uid
+    assert known.shown("held for yunikorn-ours-autogen.") == "held for work in namespace ours."
+    for uid, expected in [(first, "ours/train-0 of application ours/job/train"), (second, "ours/notebook")]:
+        assert known.shown(f"for {uid} of application yunikorn-ours-autogen") == f"for {expected}"
+    assert known.shown("held for readers-app") == "held for readers-app"
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["{}", "for {}.", "({}),", "'{}'", "theirs/{}", "app={}", "{}:", "tg-{}-workers-3", "{}@theirs", "{}~2"],
+)
+def test_a_name_is_hidden_wherever_it_stands(known, form):
+    secret = known.add("merger-0", "theirs", "takeover")
+    for name in ("merger-0", "takeover", secret.metadata.uid):
+        text = known.shown(form.format(name))
+        assert HIDDEN in text and not any(each in text for each in (name, "merger", "takeover", "theirs"))
+        assert HIDDEN not in known.names.rewrite(form.format(name), lambda _: True)
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(st.text(" \n\\'\"./-@é%xZ0", max_size=130), st.text(" \n\\'./-x", max_size=3))
+def test_any_text_as_an_id_is_hidden_even_when_quoted_and_cut(after, before):
+    known, app_id = Known(), f"{before}takeover{after}"
+    known.add("merger-0", "theirs", app_id)
+    for written in (app_id, quote(app_id), app_id[:120] + "..."):
+        assert "takeover" not in known.shown(f"reserved for {written} until noon")
+
+
+def test_a_long_name_is_hidden_though_one_of_ours_begins_alike(known):
+    start = "experiment-" * 6
+    known.add("a-0", "ours", start + "mine")
+    known.add("b-0", "theirs", start + "takeover" + "x" * 100)
+    assert known.shown(f"{start}mine and {start}takeover...") == f"{start}mine and {HIDDEN}..."
+
+
+def test_what_has_no_known_owner_is_hidden(known):
+    assert known.shown(f"{uuid.UUID(int=99)}@gpu-7, theirs/claim and {uuid.UUID(int=98)}") == HIDDEN
+
+
+def test_a_name_stays_hidden_for_a_while_after_it_has_gone_and_is_then_forgotten(known, monkeypatch):
+    known.remove(known.add("merger-0", "theirs", "takeover"), "takeover")
+    assert known.shown("merger-0 or takeover") == f"{HIDDEN} or {HIDDEN}"
+    later = module.time.monotonic() + 3600
+    monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: later))
+    known.remove(known.add("last", "theirs", "last"), "last")
+    assert known.shown("merger-0 or takeover") == "merger-0 or takeover"
+
+
+def test_others_choice_of_names_does_not_garble_an_answer(known):
+    for name in ("a", "node", "2", "gpu", "gpu-7", "vision", "scratch"):
+        known.add(name, "theirs", name)
+    known.names.watched(True, admin.WatchResponse(queues=[admin.Queue(path="root.vision")]))
+    known.reader = known.add("asks", "ours", volumes=[{"persistentVolumeClaim": {"claimName": "scratch"}}])
+    text = "add a node with 2 nvidia.com/gpu like gpu-7 to root.vision, and the claim scratch"
+    assert known.shown(text) == text
