@@ -99,6 +99,28 @@ async def test_a_nomination_that_ends_frees_its_room(kube, admin, start, backgro
     await kube.bound(pods[0])
 
 
+@pytest.mark.parametrize("preemptor", ["default-scheduler", "fairhorn"])
+async def test_the_room_of_anothers_victim_waits_for_the_nomination(
+    kube, admin, start, background, monkeypatch, preemptor
+):
+    async def preempt(victim):
+        mark = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
+        await admin.set_status(victim, conditions=[mark | {"message": f"{preemptor}: preempting"}])
+        await admin.delete(victim)
+
+    await kube.create(node("a", {"cpu": "2"}))
+    pods = await backlog(kube, 5)
+    await start(background)
+    await only_these_run(kube, pods, 2)
+    monkeypatch.setattr(promises, "NOMINATION_SECONDS", 0.1)
+    await preempt(pods.pop(0))
+    await only_these_run(kube, pods, 2)  # no nomination came
+
+    monkeypatch.setattr(promises, "NOMINATION_SECONDS", 3600)
+    await preempt(pods.pop(0))
+    await only_these_run(kube, pods, 2 if preemptor == "fairhorn" else 1)
+
+
 async def test_a_pods_own_nomination_does_not_keep_it_out(kube, admin, start, background):
     own = await kube.create(node("a", ONE), pod("own", ONE))
     await admin.set_status(own, nominatedNodeName="a")

@@ -1,7 +1,8 @@
 """Room that another scheduler is about to take, which is sent as foreign work so that it is not given away.
 
 A promise is for a pod that is nominated for a node, is tied to one, or that a DaemonSet owes to one.
-Since the pod may never come, a promise lapses after a while without a sign of it.
+Since the pod may never come, a promise lapses after a while without a sign of it. The room of another
+scheduler's victim is promised too, until its preemptor can have been nominated.
 """
 
 import asyncio
@@ -12,7 +13,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from fairhorn_contract.constraints import NodeFilter, parse_taints
+from fairhorn_contract.constraints import NodeFilter, Toleration, parse_taints
 from fairhorn_contract.tags import CONSTRAINTS, NODE_ID, TAINTS
 from fairhorn_shims.client import Allocation
 from fairhorn_shims.kube.context import Context
@@ -30,6 +31,9 @@ PATIENCE_SECONDS = 30.0
 # A DaemonSet takes minutes to reach 5,000 nodes. Its pods on other nodes are a sign of life for this long.
 _ROLLOUT_SECONDS = 600.0
 _PAST_GRACE_SECONDS = 60.0
+# kube-scheduler may delete all the victims before it nominates, and one with no grace period is gone at once.
+NOMINATION_SECONDS = 3.0
+_ANY_NODE = NodeFilter(tolerate=(Toleration(),))
 
 
 @dataclass(slots=True, eq=False)
@@ -40,8 +44,9 @@ class Promise:
     rules: NodeFilter
     # The uid of its controller.
     owner: str
-    # False while the pod is only a DaemonSet's template. It then takes at least what its siblings do.
+    # False if the pod only stands for the one that is to come: a DaemonSet's template, or a victim.
     exists: bool = True
+    # A DaemonSet's next pod takes at least what its siblings do.
     at_least: Resources = field(default_factory=dict)
 
 
@@ -126,6 +131,21 @@ class Promises(Extension):
             for kept in self._by_node.get(old.spec.node_name, {}).values():
                 if kept.promise.exists:
                     self._review(kept, renew=True)
+            if self._is_anothers_victim(old):
+                self._keep_for_preemptor(old)
+
+    def _is_anothers_victim(self, pod: Pod) -> bool:
+        """The mark's message begins with the name of the scheduler that made it."""
+        mark = pod.condition("DisruptionTarget")
+        if mark is None or (mark.status, mark.reason) != ("True", "PreemptionByScheduler"):
+            return False
+        return mark.message.partition(":")[0] not in self._context.options.names
+
+    def _keep_for_preemptor(self, victim: Pod) -> None:
+        node = victim.spec.node_name
+        key = f"after-{_key(victim, node)}"
+        self.put(Promise(key, node, victim, _ANY_NODE, owner="", exists=False))
+        asyncio.get_running_loop().call_later(NOMINATION_SECONDS, self.drop, node, key)
 
     def _awaited_on(self, pod: Pod | None) -> str:
         if pod is None or pod.spec.node_name or pod.spec.scheduler_name in self._context.options.names:
