@@ -1,5 +1,7 @@
 """What a new leader finds: the last good configuration, and the queues that running work is in."""
 
+import asyncio
+
 from tests.cluster.builders import config_map, node, pod
 from tests.cluster.processes import free_address
 from tests.cluster.waiting import eventually
@@ -49,6 +51,51 @@ async def test_the_last_good_queues_outlast_a_typo_and_a_restart(kube, admin):
     await admin.patch(configs(""), configs(capped(3, "a")))
     await kube.bound(pods[2])
     await invalid_gauge_is(address, 0)
+
+
+async def test_queues_under_a_misspelt_key_lift_no_quota(kube, admin):
+    await kube.create(node("n"), config_map("yunikorn-configs", {"notes.yaml": "no queues yet"}))
+    address = free_address()
+    shim = await kube.started("--http", address)
+    await admin.patch(configs(""), configs(capped(1, "default")))
+
+    async def copied():
+        return (await admin.get(COPY))["data"]["queues.yaml"]
+
+    await eventually(copied)
+    await admin.patch(configs(""), {"data": {"queues.yaml": None, "queues.yml": capped(2, "default")}})
+    await kube.event(configs(""), "InvalidConfiguration", "no key queues.yaml, only notes.yaml, queues.yml")
+    shim.kill()
+
+    await kube.started("--http", address)
+    await invalid_gauge_is(address, 1)
+    await kube.place(pod("first", ONE))
+    await kube.waits(await kube.create(pod("second", ONE)), "SchedulingSkipped", "root.default")
+    await admin.delete(configs(""))
+    await invalid_gauge_is(address, 0)
+
+
+async def test_a_config_map_that_is_deleted_and_made_again_lifts_no_quota(kube, admin):
+    await kube.create(node("n"), configs(capped(1, "default")))
+    pods = [await kube.create(pod(f"p{n}", ONE)) for n in range(3)]
+    await kube.started()
+    await kube.waits(pods[2], "SchedulingSkipped")
+    await admin.delete(configs(""))
+    await asyncio.sleep(0.3)
+    await admin.create(configs(capped(2, "default")))
+    await kube.bound(pods[1])
+    await kube.seen_pods()
+    assert not await kube.node_of(pods[2])
+
+
+async def test_a_role_that_lacks_the_newer_grants_still_serves(kube, proxy):
+    for kind in ("daemonsets", "poddisruptionbudgets", "csinodes", "volumeattachments", "fairhorn-last-good"):
+        proxy.fail("GET", f"/{kind}", 403, times=None)
+    shim = await kube.started(via=proxy)
+    await kube.create(node("n"))
+    await kube.place(pod("p", ONE))
+    warnings = [line for line in logged(shim, "not available; will look again") if line["level"] == "warning"]
+    assert len(warnings) == 4
 
 
 async def test_a_damaged_copy_is_not_used(kube, admin):

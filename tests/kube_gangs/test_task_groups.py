@@ -8,7 +8,16 @@ from tests.cluster.admin import PODS, ROOT
 from tests.cluster.builders import manifest, node, pod
 from tests.cluster.processes import free_address
 from tests.kube.bench import YK, job
-from tests.kube_gangs.workloads import ONE_CPU, driver, executors, leaf, member, owned_by, task_group
+from tests.kube_gangs.workloads import (
+    ONE_CPU,
+    configuration,
+    driver,
+    executors,
+    leaf,
+    member,
+    owned_by,
+    task_group,
+)
 
 
 async def test_the_spark_example_holds_room_for_its_executors_with_no_pause_pods(kube, admin):
@@ -109,6 +118,14 @@ async def test_a_soft_gang_that_times_out_goes_on_and_a_hard_one_fails(kube, adm
     await kube.bound(again)
     await kube.place(job("after", "batch"))
     assert (await admin.get(again))["status"]["phase"] == "Pending"
+
+
+async def test_turning_task_groups_off_frees_a_gang_that_waits(kube, admin):
+    await admin.create(node("small", {"cpu": "2"}))
+    await kube.start_with(leaf("batch"))
+    await kube.waits(stuck := await admin.create(driver("stuck", 3)), "Unschedulable")
+    await admin.patch(configuration(), {"data": {"service.disableGangScheduling": "True"}})
+    await kube.bound(stuck)
 
 
 async def test_room_comes_back_when_the_driver_ends_and_is_found_again_when_a_node_goes(kube, admin):

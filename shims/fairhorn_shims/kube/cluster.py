@@ -25,10 +25,20 @@ def key_of(metadata: ObjectMeta) -> str:
 class Cache(Generic[T]):
     """One kind of object, by `key_of`."""
 
-    def __init__(self, api: ApiClient, resource: Resource, kind: type[T], label_selector: str = "") -> None:
+    def __init__(
+        self,
+        api: ApiClient,
+        resource: Resource,
+        kind: type[T],
+        label_selector: str = "",
+        *,
+        optional: bool = False,
+    ) -> None:
         self.by_name: dict[str, T] = {}
         self.listeners: list[Callable[[T | None, T | None], None]] = []
-        self.informer = Informer(api, resource, kind, self._changed, label_selector=label_selector)
+        self.informer = Informer(
+            api, resource, kind, self._changed, label_selector=label_selector, optional=optional
+        )
 
     def follow(self, listener: Callable[[T | None, T | None], None]) -> None:
         """Tell `listener` of each object that is here, and from then on of every change."""
@@ -56,8 +66,9 @@ class Cluster:
         self.volumes = Cache(api, resources.PERSISTENT_VOLUMES, objects.PersistentVolume)
         classes = Cache(api, resources.STORAGE_CLASSES, objects.StorageClass)
         self.csi_drivers = Cache(api, _CSI_DRIVERS, objects.CsiDriver)
-        self.csi_nodes = Cache(api, _CSI_NODES, objects.CsiNode)
-        self.attachments = Cache(api, _ATTACHMENTS, objects.VolumeAttachment)
+        # Optional, so that a role from an earlier release, which does not grant them, still serves.
+        self.csi_nodes = Cache(api, _CSI_NODES, objects.CsiNode, optional=True)
+        self.attachments = Cache(api, _ATTACHMENTS, objects.VolumeAttachment, optional=True)
         capacities = Cache(api, _CAPACITIES, objects.StorageCapacity)
         self.storage = Storage(
             self.claims.by_name,

@@ -17,6 +17,8 @@ from fairhorn_shims.kubeapi import ApiClient, ApiError, Backoff, EventRecorder, 
 log = structlog.get_logger()
 
 CLUSTER_ID = "service.clusterId"
+# `kubectl replace --force` deletes a ConfigMap and makes it again. No quota may lapse in between.
+_REPLACEMENT_SECONDS = 2.0
 CONFIGURATION_INVALID = Gauge(
     "fairhorn_configuration_invalid", "1 while the queue configuration is invalid, and so not in force."
 )
@@ -29,12 +31,16 @@ Review = Callable[[str], Sequence[str]]
 class Configuration:
     queues: str = ""
     settings: dict[str, str] = field(default_factory=dict)
+    # Why it looks as if the queues had been put under the wrong key.
+    misplaced: str = ""
 
     @classmethod
     def of(cls, values: Mapping[str, str]) -> Self:
         """From the keys of a ConfigMap."""
         settings = {key: value for key, value in values.items() if not key.endswith(".yaml")}
-        return cls(values.get(configmaps.queues_key(values), ""), settings)
+        return cls(
+            values.get(configmaps.queues_key(values), ""), settings, configmaps.misplaced_queues(values)
+        )
 
     def values(self) -> dict[str, str]:
         return {**self.settings, configmaps.queues_key(self.settings): self.queues}
@@ -68,6 +74,8 @@ class ConfigSource:
         self._informers = [] if file else configmaps.informers(api, namespace, self._changed.set)
         self._last_good = LastGood(api, namespace, options.names[0])
         self._first = Configuration()
+        self._in_force: Configuration | None = None
+        self._maps_read = 0
         self._fell_back = False
 
     async def run(self) -> None:
@@ -96,11 +104,13 @@ class ConfigSource:
         self._keep(self._first)
         while True:
             await self._changed.wait()
+            if len(self._config_maps()) < self._maps_read:
+                await asyncio.sleep(_REPLACEMENT_SECONDS)
             configuration = await self._current()
             if configuration is None:
                 continue
-            frozen = configuration.settings.get("service.enableConfigHotRefresh", "").lower() == "false"
-            if frozen and not self._fell_back:
+            refresh = configuration.settings.get("service.enableConfigHotRefresh", "")
+            if not (configmaps.switch(refresh, default=True) or self._fell_back):
                 log.warning("not reloading the configuration: service.enableConfigHotRefresh is false")
                 continue
             try:
@@ -129,6 +139,8 @@ class ConfigSource:
             configuration = self._seen = self._read()
             if configuration == seen:
                 return None
+            if configuration.misplaced and await self._had_queues():
+                raise ValueError(configuration.misplaced)
             warnings = await asyncio.to_thread(self._review, configuration.queues)
         except ValueError as error:
             self._refuse(error)
@@ -138,6 +150,13 @@ class ConfigSource:
             log.warning("the queue configuration has a likely mistake", warning=warning)
             self._record("ConfigurationWarning", warning)
         return configuration
+
+    async def _had_queues(self) -> bool:
+        """Whether the built-in queues would take the place of an administrator's."""
+        try:
+            return bool((self._in_force or Configuration.of(await self._last_good.load())).queues)
+        except (ApiError, ValueError):
+            return False
 
     async def _fall_back(self) -> Configuration | None:
         copy = self._last_good.name
@@ -154,13 +173,16 @@ class ConfigSource:
         return configuration
 
     def _keep(self, configuration: Configuration) -> None:
+        self._in_force = configuration
         if not (self._file or self._options.observe):
             self._last_good.save(configuration.values())
 
     def _read(self) -> Configuration:
         if self._file:
             return Configuration(self._file.text)
-        return Configuration.of(configmaps.merge(self._config_maps()))
+        maps = self._config_maps()
+        self._maps_read = len(maps)
+        return Configuration.of(configmaps.merge(maps))
 
     def _config_maps(self) -> list[configmaps.ConfigMap]:
         return [each for informer in self._informers for each in informer.objects.values()]

@@ -14,6 +14,7 @@ from .resources import CONFIG_MAPS
 
 NAMES = ("yunikorn-defaults", "yunikorn-configs")
 """Each overrides the one before it, a whole key at a time."""
+TRUE, FALSE = ("true", "t", "1"), ("false", "f", "0")
 
 _LARGEST_UNZIPPED = 16 * 2**20
 
@@ -51,6 +52,19 @@ def merge(config_maps: Iterable[ConfigMap]) -> dict[str, str]:
 
 def queues_key(values: Mapping[str, str]) -> str:
     return f"{values.get('service.policyGroup') or 'queues'}.yaml"
+
+
+def misplaced_queues(values: Mapping[str, str]) -> str:
+    """A complaint if the key for the queues is missing and another could be meant. Empty if all is well."""
+    key = queues_key(values)
+    others = sorted(each for each in values if each.lower().endswith((".yaml", ".yml")))
+    return f"there is no key {key}, only {', '.join(others)}" if others and key not in values else ""
+
+
+def switch(text: str, *, default: bool) -> bool:
+    """A setting that is on or off, in the spellings that YuniKorn takes."""
+    text = text.strip().lower()
+    return text in TRUE or (default and text not in FALSE)
 
 
 def _unzip(key: str, packed: bytes) -> str:

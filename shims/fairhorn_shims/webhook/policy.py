@@ -5,14 +5,13 @@ from typing import Any
 
 import re2
 
-from fairhorn_shims.kubeapi import ObjectMeta
+from fairhorn_shims.kubeapi import ObjectMeta, configmaps
 
 from .review import User
 
 YUNIKORN = "yunikorn.apache.org/"
 
 _PREFIX = "admissionController."
-_TRUE, _FALSE = ("true", "t", "1"), ("false", "f", "0")
 _QUIET = re2.Options()
 _QUIET.log_errors = False
 
@@ -80,15 +79,11 @@ class Policy:
 
     def _switch(self, key: str, default: bool) -> bool:
         text = self._values.get(_PREFIX + key, "").strip()
-        if text and text.lower() not in (*_TRUE, *_FALSE):
+        if text and text.lower() not in (*configmaps.TRUE, *configmaps.FALSE):
             self.problems.append(f"{_PREFIX}{key}: {text!r} is neither true nor false")
-        return _boolean(text, default)
-
-
-def _boolean(text: str, default: bool) -> bool:
-    return text.lower() in _TRUE or (default and text.lower() not in _FALSE)
+        return configmaps.switch(text, default=default)
 
 
 def _chosen(namespace: ObjectMeta, annotation: str, included: Patterns, excluded: Patterns) -> bool:
     listed = (not included.given or included.match(namespace.name)) and not excluded.match(namespace.name)
-    return _boolean(namespace.annotations.get(YUNIKORN + annotation, "").strip(), listed)
+    return configmaps.switch(namespace.annotations.get(YUNIKORN + annotation, ""), default=listed)

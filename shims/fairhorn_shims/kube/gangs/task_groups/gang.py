@@ -36,6 +36,7 @@ from fairhorn_shims.kube.records import PodRecord
 from fairhorn_shims.kube.translate.applications import ApplicationSpec
 from fairhorn_shims.kube.translate.hold import SILENT, SKIPPED, UNSCHEDULABLE, Held
 from fairhorn_shims.kube.translate.resources import Resources, capped, effective_request
+from fairhorn_shims.kubeapi import configmaps
 
 # A gang with no pods remembers its successes this long. A Job waits up to 6 minutes before a retry.
 _MEMORY_SECONDS = 600.0
@@ -66,7 +67,6 @@ class _Plan:
 class TaskGroupGang(Gang):
     def __init__(self, around: Surroundings, key: GangKey) -> None:
         super().__init__(around, key, _role)
-        self._disabled = self.context.settings.get("service.disableGangScheduling", "").lower() == "true"
         self._placeholders = Placeholders(self)
         self._plan: _Plan | None = None
         self._owed = Counter[str]()  # the placeholders that it should have now, by task group
@@ -77,6 +77,12 @@ class TaskGroupGang(Gang):
     @property
     def is_over(self) -> bool:
         return super().is_over and self._seconds_to_remember() <= 0
+
+    @property
+    def _disabled(self) -> bool:
+        return configmaps.switch(
+            self.context.settings.get("service.disableGangScheduling", ""), default=False
+        )
 
     def live_members(self) -> list[PodRecord]:
         """The real pods that run, or may yet."""
