@@ -39,7 +39,7 @@ async def test_no_node_is_ever_overfilled_and_every_job_ends(
         "--kube-api-burst=200",
     )
     spawn(find_program("kube-controller-manager"), *common, *controllers)
-    await admin.install_kinds("plugins-podgroups")
+    await admin.install_kinds("plugins-podgroups", "volcano-podgroups")
     await admin.create(config_map("yunikorn-configs", {"queues.yaml": QUEUES}))
     machines = Machines(admin, {"root.capped": 1000 * QUOTA_CORES})
     background(machines.run())

@@ -2,11 +2,14 @@
 
 import asyncio
 import itertools
+import json
 import signal
 
 from tests.cluster.admin import path_of
 from tests.cluster.builders import container, daemon_set, manifest, node
 from tests.cluster.waiting import eventually
+from tests.kube.bench import YK
+from tests.kube_gangs.workloads import plugins_group, task_group, volcano_group
 from tests.soak.machines import RUNS_FOR, unless_gone
 
 JOBS = "/apis/batch/v1/namespaces/default/jobs"
@@ -41,16 +44,23 @@ class Upheaval:
         name, choose = self._name("job"), self._random.choice
         cpu, size = choose([("500m", 8), ("500m", 4), ("1", 4), ("1", 2), ("2", 2)])
         labels = {"applicationId": name, "queue": choose(["root.owed", "root.capped"])}
-        if self._random.random() < 0.3:
-            labels["scheduling.x-k8s.io/pod-group"] = name
-            group = manifest("scheduling.x-k8s.io/v1alpha1", "PodGroup", name, spec={"minMember": size})
-            group["metadata"]["labels"] = {"queue": labels["queue"]}
-            await self._admin.create(group)
+        annotations = {RUNS_FOR: choose(["0.3", "1", "2"])}
+        match choose([None, None, None, "scheduler-plugins", "Volcano", "task groups"]):
+            case "scheduler-plugins":
+                labels["scheduling.x-k8s.io/pod-group"] = name
+                await self._admin.create(plugins_group(name, size))
+            case "Volcano":
+                annotations["scheduling.k8s.io/group-name"] = name
+                await self._admin.create(volcano_group(name, size, queue=labels["queue"]))
+            case "task groups":
+                annotations[YK + "task-group-name"] = "workers"
+                annotations[YK + "task-groups"] = json.dumps([task_group("workers", size, cpu)])
         template = {
-            "metadata": {"labels": labels, "annotations": {RUNS_FOR: choose(["0.3", "1", "2"])}},
+            "metadata": {"labels": labels, "annotations": annotations},
             "spec": {
                 "schedulerName": "fairhorn",
                 "restartPolicy": "Never",
+                "terminationGracePeriodSeconds": choose([0, 30, 30]),
                 "containers": [container(requests={"cpu": cpu})],
             },
         }
