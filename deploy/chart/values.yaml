@@ -24,9 +24,11 @@ scheduler:
   # A label selector for the nodes that this scheduler owns. Empty for all.
   ownedNodes: ""
   # The kinds of PodGroup that it may read and write. Leave out one that another scheduler serves.
-  podGroups: [scheduler-plugins, volcano]
+  podGroups: [scheduler-plugins, volcano, kubernetes]
   # Create gangs' placeholders as pods, so that an autoscaler sees them.
   placeholderPods: false
+  # Make each Job or other controller an application, where its pods name none.
+  applicationPerWorkload: false
   # Take a pod's user from user.info. Safe only behind an admission webhook.
   trustUserAnnotation: false
   # Write nothing, and log what would happen. The service account gets no right to write.

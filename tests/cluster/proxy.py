@@ -79,6 +79,10 @@ class FaultProxy:
     """`methods` and `path` are regular expressions, such as `"PATCH|PUT"` and `"/pods/a/binding$"`."""
 
     def __init__(self, cluster, kubeconfig):
+        self.route = lambda path: path
+        """Given the path of each request, returns the one to ask the API server for."""
+        self.rewrite = lambda body: body
+        """Given the bytes of each answer and watch event, returns those to pass on."""
         self.kubeconfig = kubeconfig
         self.requests = []
         self._cluster = cluster
@@ -180,12 +184,17 @@ class FaultProxy:
         headers = _pick(incoming.headers, "Authorization", "Content-Type", "Accept", "User-Agent")
         try:
             async with self._upstream.request(
-                incoming.method, incoming.rel_url, data=data, headers=headers
+                incoming.method,
+                incoming.rel_url.with_path(self.route(incoming.path), keep_query=True),
+                data=data,
+                headers=headers,
             ) as answer:
                 if "watch" in incoming.query and answer.ok:
                     return await self._relay(incoming, answer)
                 headers = _pick(answer.headers, "Content-Type", "Retry-After")
-                return web.Response(status=answer.status, body=await answer.read(), headers=headers)
+                return web.Response(
+                    status=answer.status, body=self.rewrite(await answer.read()), headers=headers
+                )
         except aiohttp.ClientError:
             return _reset(incoming)
 
@@ -205,7 +214,8 @@ class FaultProxy:
 
     async def _sift(self, answer, outbox):
         try:
-            async for line in answer.content:
+            async for received in answer.content:
+                line = self.rewrite(received)
                 filters = [each for each in self._filters if each.active]
                 event = json.loads(line) if filters else None
                 catcher = next(

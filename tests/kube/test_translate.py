@@ -245,8 +245,6 @@ def test_constraints_are_encoded_in_one_order_without_empty_fields():
     ("field", "value"),
     [
         ("resourceClaims", [{"name": "gpu"}]),
-        ("schedulingGroup", {"podGroupName": "g"}),
-        ("workloadRef", {"name": "w"}),
         ("tolerations", [{"key": "sla", "operator": "Gt", "value": "9"}]),
     ],
 )

@@ -39,6 +39,12 @@ def kube(
     placeholder_pods: Annotated[
         bool, typer.Option("--placeholder-pods", help="Create gangs' placeholders as pods, for autoscalers.")
     ] = False,
+    application_per_workload: Annotated[
+        bool,
+        typer.Option(
+            "--application-per-workload", help="Make each Job or other controller an application of its own."
+        ),
+    ] = False,
     observe: Annotated[
         bool, typer.Option("--observe", help="Write nothing, and log what would happen to each pod.")
     ] = False,
@@ -120,6 +126,7 @@ def kube(
         observe=observe,
         trust_user_annotation=trust_user_annotation,
         placeholder_pods=placeholder_pods,
+        application_per_workload=application_per_workload,
     )
     around = Surroundings(
         scheduler=endpoint(scheduler, token_file, tls_ca, tls_cert, tls_key) if scheduler else None,

@@ -11,7 +11,7 @@
 {{- end }}
 
 {{- define "fairhorn.podGroupApi" -}}
-{{- eq . "volcano" | ternary "scheduling.volcano.sh" "scheduling.x-k8s.io" -}}
+{{- get (dict "scheduler-plugins" "scheduling.x-k8s.io" "volcano" "scheduling.volcano.sh" "kubernetes" "scheduling.k8s.io") . -}}
 {{- end }}
 
 {{- define "fairhorn.user" -}}

@@ -7,6 +7,7 @@
 {{- range .Values.names }}{{ $args = append $args (print "--name=" .) }}{{ end }}
 {{- with $values.ownedNodes }}{{ $args = append $args (print "--node-selector=" .) }}{{ end }}
 {{- if $values.placeholderPods }}{{ $args = append $args "--placeholder-pods" }}{{ end }}
+{{- if $values.applicationPerWorkload }}{{ $args = append $args "--application-per-workload" }}{{ end }}
 {{- if $values.trustUserAnnotation }}{{ $args = append $args "--trust-user-annotation" }}{{ end }}
 {{- if $values.observe }}{{ $args = append $args "--observe" }}{{ end }}
 {{- $args = append $args (ternary "--insecure" "--tokens=/etc/fairhorn/tokens" $values.http.insecure) }}

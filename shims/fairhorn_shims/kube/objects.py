@@ -156,6 +156,16 @@ class Volume(DiskSources, frozen=True):
     rbd: Disk | None = None
 
 
+class SchedulingGroup(Part, frozen=True):
+    pod_group_name: str = ""
+
+
+class WorkloadReference(Part, frozen=True):
+    name: str = ""
+    pod_group: str = ""
+    pod_group_replica_key: str = ""
+
+
 class PodSpec(Part, frozen=True):
     scheduler_name: str = ""
     node_name: str = ""
@@ -180,8 +190,8 @@ class PodSpec(Part, frozen=True):
     image_pull_secrets: tuple[Named, ...] = ()
     scheduling_gates: tuple[Named, ...] = ()
     resource_claims: tuple[Named, ...] = ()
-    scheduling_group: Part | None = None
-    workload_ref: Part | None = None
+    scheduling_group: SchedulingGroup | None = None
+    workload_ref: WorkloadReference | None = None
 
 
 class Condition(Part, frozen=True):

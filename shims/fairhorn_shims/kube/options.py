@@ -24,3 +24,4 @@ class Options:
     observe: bool = False
     trust_user_annotation: bool = False
     placeholder_pods: bool = False
+    application_per_workload: bool = False

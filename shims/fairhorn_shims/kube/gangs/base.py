@@ -33,6 +33,10 @@ class Surroundings:
     steps: WorkQueue[GangKey]
     # The gang of that dialect and key, which is made if there is none.
     gang: Callable[["Dialect", GangKey], "Gang"]
+    # Asks again which gang a pod is in, because that depends on some other object which has changed.
+    regroup: Callable[[Pod], None]
+    # Whether a pod names a gang in a dialect that goes before this one.
+    outranked: Callable[["Dialect", Pod], bool]
 
 
 class Dialect(ABC):
@@ -51,6 +55,9 @@ class Dialect(ABC):
 
     async def synced(self) -> None:  # noqa: B027
         """Return once the dialect's own objects have been listed."""
+
+    def require_supported(self, pod: Pod) -> None:  # noqa: B027
+        """Raises Held if the dialect's objects ask what cannot be done for a pod, whatever its gang."""
 
     def application_for(self, record: PodRecord, spec: ApplicationSpec) -> ApplicationSpec:
         """For a pod that is in no gang. May raise Held, unless the pod has a node."""

@@ -7,9 +7,15 @@ from fairhorn_shims.client import Allocation, Disconnected, Event, NodeRejected,
 from fairhorn_shims.kube.context import Context
 from fairhorn_shims.kube.extension import Extension
 from fairhorn_shims.kube.gangs.base import Dialect, Gang, GangKey, Surroundings
+from fairhorn_shims.kube.gangs.pod_groups.kubernetes import Kubernetes
 from fairhorn_shims.kube.gangs.pod_groups.plugins import SchedulerPlugins
 from fairhorn_shims.kube.gangs.pod_groups.volcano import Volcano
 from fairhorn_shims.kube.gangs.task_groups.dialect import TaskGroups
+from fairhorn_shims.kube.gangs.workloads.annotated import Annotated
+from fairhorn_shims.kube.gangs.workloads.job_set import JobSets
+from fairhorn_shims.kube.gangs.workloads.jobs import Jobs
+from fairhorn_shims.kube.gangs.workloads.leader_worker_set import LeaderWorkerSets
+from fairhorn_shims.kube.gangs.workloads.workload_ref import WorkloadRefs
 from fairhorn_shims.kube.inbound.mirror import Mirror
 from fairhorn_shims.kube.objects import Pod
 from fairhorn_shims.kube.records import App, PodRecord
@@ -23,10 +29,15 @@ _WORKERS = 8
 class Gangs(Extension):
     def __init__(self, context: Context, mirror: Mirror) -> None:
         self._client = context.client
+        self._pods = mirror.pods
         self._steps = WorkQueue[GangKey](self._step, workers=_WORKERS, longest_pause=15.0)
-        around = Surroundings(context, mirror, self._steps, self._gang)
+        around = Surroundings(context, mirror, self._steps, self._gang, self._regroup, self._outranked)
+        jobs = Jobs(context.api)
         # For a pod that speaks several, the first counts.
-        self._dialects = (SchedulerPlugins(around), Volcano(around), TaskGroups(around))
+        self._dialects = (
+            *(SchedulerPlugins(around), Volcano(around), Kubernetes(around), WorkloadRefs(around)),
+            *(TaskGroups(around), Annotated(around, jobs), JobSets(around, jobs), LeaderWorkerSets(around)),
+        )
         self._gangs: dict[GangKey, Gang] = {}
         self._by_pod: dict[str, Gang] = {}
         self._by_application: dict[str, Gang] = {}
@@ -41,8 +52,7 @@ class Gangs(Extension):
             await self._steps.run()
 
     async def synced(self) -> None:
-        for dialect in self._dialects:
-            await dialect.synced()
+        await asyncio.gather(*(dialect.synced() for dialect in self._dialects))
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         pod = new or old
@@ -63,6 +73,8 @@ class Gangs(Extension):
             now.put_pod(pod)
 
     def application_for(self, record: PodRecord, spec: ApplicationSpec) -> ApplicationSpec:
+        for dialect in () if record.node else self._dialects:
+            dialect.require_supported(record.pod)
         gang = self._by_pod.get(record.uid) or self._gangs.get((spec.namespace, spec.id))
         if gang:
             return gang.application_for(record, spec)
@@ -112,6 +124,17 @@ class Gangs(Extension):
         if key not in self._gangs:
             self._gangs[key] = dialect.new_gang(key)
         return self._gangs[key]
+
+    def _regroup(self, pod: Pod) -> None:
+        before = self._by_pod.get(pod.metadata.uid)
+        self.pod_changed(None, pod)
+        if record := self._pods.records.get(pod.metadata.uid):
+            if self._by_pod.get(record.uid) is not before:
+                self._pods.withdraw(record)
+            self._pods.reconcile(record)
+
+    def _outranked(self, dialect: Dialect, pod: Pod) -> bool:
+        return any(each.gang_id(pod) for each in self._dialects[: self._dialects.index(dialect)])
 
     def _reconciled(self, record: PodRecord) -> None:
         if gang := self._by_pod.get(record.uid) or (record.app and self._by_application.get(record.app.id)):

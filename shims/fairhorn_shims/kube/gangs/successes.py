@@ -42,6 +42,11 @@ class Successes:
             tally.by_role[self._role(pod)] += 1
             self.latest = tally.latest = time.monotonic()
 
+    def at_least(self, owner: str, count: int) -> None:
+        """Take a controller's own count, which includes pods that were never seen."""
+        if count:
+            self._tally(owner).by_role |= Counter({"": count})
+
     def pod_gone(self, uid: str) -> None:
         self._judged.discard(uid)
 

@@ -1,6 +1,7 @@
 """What the scheduler is to be sent for one pod, given the cluster around it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from fairhorn_contract.bounds import MAX_RESOURCE_TYPES
 from fairhorn_contract.constraints import Constraints
@@ -22,6 +23,7 @@ from fairhorn_shims.kube.translate.nodes import NodeView
 from fairhorn_shims.kube.translate.preferences import preference_tags
 from fairhorn_shims.kube.translate.resources import Resources, capped, effective_request, require_sane
 from fairhorn_shims.kube.translate.tags import foreign_tags, is_spark_driver, may_be_preempted, owned_tags
+from fairhorn_shims.kube.translate.workloads import workload_id
 
 # The scheduler rejects items past its size limits, and a bound pod that it rejected would take no room.
 _MOST_RESOURCE_TYPES = MAX_RESOURCE_TYPES // 2
@@ -72,6 +74,8 @@ class Asks:
         spec = self.named_application(record.pod)
         for extension in self._context.extensions:
             spec = extension.application_for(record, spec)
+        if spec.catch_all and self._context.options.application_per_workload:
+            return replace(spec, id=workload_id(record.pod))
         return spec
 
     def tags(self, record: PodRecord, limits: Constraints, *, foreign: bool = False) -> dict[str, str]:

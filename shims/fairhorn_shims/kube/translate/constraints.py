@@ -22,6 +22,7 @@ from fairhorn_contract.constraints import (
 from fairhorn_contract.constraints import Affinity as PeerAffinity
 from fairhorn_shims.kube import objects
 from fairhorn_shims.kube.objects import Affinity, Pod, PodAffinityTerm, PodSpec, SpreadConstraint
+from fairhorn_shims.kube.translate import topology
 from fairhorn_shims.kube.translate.features import feature_matches
 from fairhorn_shims.kube.translate.hold import Held, unsupported
 from fairhorn_shims.kube.translate.matches import (
@@ -82,10 +83,7 @@ def pending_constraints(
     spec = pod.spec
     if spec.resource_claims:
         raise unsupported("spec.resourceClaims", "dynamic resource allocation")
-    if spec.scheduling_group is not None:
-        raise unsupported("spec.schedulingGroup", "Kubernetes' own pod groups")
-    if spec.workload_ref is not None:
-        raise unsupported("spec.workloadRef", "Kubernetes' own pod groups")
+    topology.hold_for(topology.of_pod(pod))
     nodes = _node_matches(spec)
     constraints = msgspec.structs.replace(
         placed_constraints(pod, namespace_labels, volumes),

@@ -1,4 +1,4 @@
-"""What the two kinds of PodGroup have in common."""
+"""What the kinds of PodGroup have in common."""
 
 # msgspec gives each instance its own copy of an empty default.
 # ruff: noqa: RUF012
@@ -10,7 +10,9 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from fairhorn_shims.kube.gangs.base import Dialect, Gang, Surroundings
+from fairhorn_shims.kube.gangs.pod_groups.source import Source
 from fairhorn_shims.kube.objects import Pod, PriorityClass, Quantities
+from fairhorn_shims.kube.translate.topology import NetworkTopology, SubGroupPolicy
 from fairhorn_shims.kubeapi import Informer, KubeObject, ObjectMeta, Refused, Resource, Struct, WorkQueue
 from fairhorn_shims.kubeapi.statusdiff import Status
 
@@ -26,6 +28,8 @@ class PodGroupSpec(Struct):
     min_resources: Quantities = {}
     queue: str = ""
     priority_class_name: str = ""
+    network_topology: NetworkTopology | None = None
+    sub_group_policy: tuple[SubGroupPolicy, ...] = ()
 
 
 class PodGroup(KubeObject):
@@ -38,13 +42,13 @@ class PodGroup(KubeObject):
 
 
 class PodGroups(Dialect):
-    resource: ClassVar[Resource]
+    resource: Resource
     # Begins the IDs of its applications. No label can hold the colon that follows.
     prefix: ClassVar[str]
 
-    def __init__(self, around: Surroundings) -> None:
+    def __init__(self, around: Surroundings, source: Source[PodGroup] | None = None) -> None:
         super().__init__(around)
-        self.informer = Informer(
+        self.informer: Source[PodGroup] = source or Informer(
             around.context.api,
             self.resource,
             PodGroup,

@@ -10,6 +10,7 @@ from fairhorn_shims.kube.gangs.pod_groups.gang import PodGroupGang
 from fairhorn_shims.kube.gangs.pod_groups.late import LateGroups
 from fairhorn_shims.kube.objects import Pod
 from fairhorn_shims.kube.records import PodRecord
+from fairhorn_shims.kube.translate import topology
 from fairhorn_shims.kube.translate.applications import ApplicationSpec
 from fairhorn_shims.kubeapi import KubeObject, resources
 from fairhorn_shims.kubeapi.statusdiff import Status
@@ -35,6 +36,12 @@ class Volcano(PodGroups):
 
     def group_name(self, pod: Pod) -> str:
         return pod.metadata.annotations.get("scheduling.k8s.io/group-name", "")
+
+    def require_supported(self, pod: Pod) -> None:
+        name = self.group_name(pod)
+        if group := self.informer.get(pod.metadata.namespace, name):
+            wants = group.wants
+            topology.hold_for(topology.of_volcano_group(name, wants.network_topology, wants.sub_group_policy))
 
     def role(self, pod: Pod) -> str:
         return _setting(pod, "volcano.sh/task-spec")
