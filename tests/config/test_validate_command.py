@@ -1,7 +1,25 @@
+import base64
+import gzip
 import subprocess
 import sys
 
+import pytest
+import yaml
+
+from fairhorn_cli.kube.queue_file import ConfigOption
+from fairhorn_scheduler.config import ConfigError, load_config
+from tests.cluster.builders import config_map
 from tests.config.helpers import file_with
+
+MEANT, OTHER = file_with("{name: meant}"), file_with("{name: other}, {name: another}")
+
+
+def packed(text):
+    return base64.encodebytes(gzip.compress(text.encode())).decode()
+
+
+def configs(data, **fields):
+    return config_map("yunikorn-configs", data, **fields)
 
 
 def validate(folder, name, stdin=""):
@@ -34,3 +52,45 @@ def test_a_missing_file_is_one_line(tmp_path):
     status, _, (error,) = validate(tmp_path, "missing.yaml")
     assert status == 1
     assert "missing.yaml" in error
+
+
+BY_GROUP = [configs({"service.policyGroup": "ml"}), config_map("yunikorn-defaults", {"ml.yaml": MEANT})]
+MANIFESTS = {
+    "gzipped": [configs({}, binaryData={"queues.yaml.gz": packed(MEANT)})],
+    "gzipped beats plain": [configs({"queues.yaml": OTHER}, binaryData={"queues.yaml.gz": packed(MEANT)})],
+    "policy group": [
+        config_map("any", {"service.policyGroup": "ml", "ml.yaml": MEANT, "queues.yaml": OTHER})
+    ],
+    "two maps": [*BY_GROUP, config_map("unrelated", {"ml.yaml": OTHER})],
+    "a list": [{"kind": "List", "items": BY_GROUP}],
+}
+
+
+@pytest.mark.parametrize("form", MANIFESTS)
+def test_validate_and_the_config_option_read_a_config_map_as_a_cluster_would(tmp_path, form):
+    (file := tmp_path / "q.yaml").write_text(yaml.safe_dump_all(MANIFESTS[form]), encoding="utf-16")
+    assert validate(tmp_path, "q.yaml")[:2] == (0, "q.yaml: valid (1 partition, 2 queues)\n")
+    assert load_config(ConfigOption().read(file)).partitions == load_config(MEANT).partitions
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [
+        (packed(file_with("\n{name: a.b}")), "queues.yaml: line 2: "),
+        (packed(MEANT)[:40], "queues.yaml.gz is not gzipped text"),
+        ("abcde", "binaryData: "),
+    ],
+    ids=["invalid", "cut short", "not base64"],
+)
+def test_a_bad_gzipped_value_is_refused_beside_a_good_plain_one(tmp_path, value, cause):
+    body = configs({"queues.yaml": MEANT}, binaryData={"queues.yaml.gz": value})
+    (file := tmp_path / "q.yaml").write_text(yaml.safe_dump(body))
+    with pytest.raises(ConfigError, match=cause):
+        ConfigOption().read(file)
+
+
+def test_a_policy_group_that_names_no_key_gets_a_warning(tmp_path):
+    text = yaml.safe_dump(configs({"service.policyGroup": "ml", "queues.yaml": MEANT}))
+    status, _, warnings = validate(tmp_path, "-", stdin=text)
+    assert status == 0
+    assert "<stdin>: warning: there is no key ml.yaml, only queues.yaml" in warnings
