@@ -203,3 +203,20 @@ async def test_plain_volcano_pods_wait_for_the_group_that_comes_after_them(kube,
     await kube.waits(pods[0], "Unschedulable")
     await admin.create(node("b", ONE_CPU))
     await kube.all_bound(pods)
+
+
+async def test_running_pods_stay_in_their_queue_over_a_restart_whatever_became_of_their_group(kube, admin):
+    await admin.install_kinds(*KINDS)
+    await admin.create(node("a"))
+    shim = await kube.start_with(leaf("deleted", 1), leaf("edited", 1), leaf("other", 1))
+    for name in ("deleted", "edited"):
+        await admin.create(volcano_group(name, 1, queue=name))
+        await kube.place(volcano_pod(name, 0))
+    await admin.delete(volcano_group("deleted", 1))
+    await admin.patch(volcano_group("edited", 1), {"spec": {"queue": "other"}})
+    shim.kill()
+
+    await kube.restart()
+    for name in ("deleted", "edited"):
+        await kube.waits(await admin.create(job(f"next-{name}", name)), "SchedulingSkipped", f"root.{name}")
+    await kube.place(job("unrelated", "other"))

@@ -12,7 +12,7 @@ from fairhorn_shims.kube.gangs.pod_groups.lineup import Lineup, line_up
 from fairhorn_shims.kube.gangs.successes import owner_of, total
 from fairhorn_shims.kube.objects import Pod, PriorityClass
 from fairhorn_shims.kube.records import PodRecord
-from fairhorn_shims.kube.translate.applications import ApplicationSpec
+from fairhorn_shims.kube.translate.applications import BOUND_IN_QUEUE, ApplicationSpec
 from fairhorn_shims.kube.translate.hold import Held
 from fairhorn_shims.kube.translate.tags import may_be_preempted
 
@@ -64,7 +64,7 @@ class PodGroupGang(Gang):
                 f"its PodGroup {self._name} ({self._dialect.resource.group}) has not been found",
                 "Create the PodGroup. Its CRD must be installed, and the scheduler allowed to list it.",
             )
-        queue = (self._dialect.queue(group) if group else "") or spec.queue
+        queue = (self._dialect.queue(group) if group and not _has_its_queue(record.pod) else "") or spec.queue
         spec = replace(spec, id=self.application_id, queue=queue, catch_all=False)
         if record.pod.terminating:  # the scheduler would count it as a member
             return replace(spec, id=f"{self.id}~leaving")
@@ -76,7 +76,8 @@ class PodGroupGang(Gang):
 
     def application_started(self) -> None:
         group = self._group
-        self._queue, self._started = self._dialect.queue(group) if group else "", False
+        names_queue = group and self._dialect.queue(group)
+        self._queue, self._started = self.app.spec.queue if self.app and names_queue else "", False
 
     def allocation_for(self, record: PodRecord, allocation: Allocation) -> Allocation:
         group = self._group
@@ -176,3 +177,8 @@ class PodGroupGang(Gang):
             return
         if minimum != declared or (not placed and self._dialect.queue(group) != self._queue):
             self.resubmit()
+
+
+def _has_its_queue(pod: Pod) -> bool:
+    """A pod stays in the queue that it was bound in, whatever its group has come to say."""
+    return bool(pod.spec.node_name) and BOUND_IN_QUEUE in pod.metadata.annotations
