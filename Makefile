@@ -11,15 +11,16 @@ BIN := $(VENV)/bin
 LOCK := requirements.lock
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint $(LOCK)
 LOWEST := .venv-lowest
+SPARK := .venv-spark
 PYTEST := -m pytest --numprocesses $(WORKERS) --dist loadfile $(TESTS)
 # Tests start many processes, and where PYTHONDONTWRITEBYTECODE is set each would compile the source anew.
 COMPILE := -m compileall -q cli proto scheduler server shims
-PROGRAMS := etcd kubernetes-server=1.34 kubernetes-client=1.34 kubernetes-helm grpcurl
+PROGRAMS := etcd kubernetes-server=1.34 kubernetes-client=1.34 kubernetes-helm grpcurl prometheus
 WITH_PROGRAMS := PATH="$(CURDIR)/.tools/bin:$$PATH"
 WHERE := echo; echo "fairhorn is now at $$(cd $(BIN) && pwd)/fairhorn"; \
 	echo "To put it on your PATH: . $(BIN)/activate"
 
-.PHONY: help install demo test test-lowest lint format lock bench image-check programs clean
+.PHONY: help install demo test test-lowest lint format lock bench image-check spark-check programs clean
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -71,6 +72,11 @@ bench: $(VENV)/.test programs ## Run the benchmarks; ARGS=... is passed on
 image-check: ## Build the Dockerfile without Docker and try the result (as root)
 	bash tests/packaging/image.sh
 
+spark-check: $(VENV)/.test programs ## Run the Spark recipes with a real Spark (needs Java 17)
+	$(BIN)/python -m venv $(SPARK)
+	$(SPARK)/bin/python -m pip install --quiet --disable-pip-version-check 'pyspark>=4,<5'
+	PATH="$(CURDIR)/$(SPARK)/bin:$(CURDIR)/.tools/bin:$$PATH" $(BIN)/python -m pytest tests/recipes/spark.py
+
 # Without them the tests that need them are skipped, and the end of the run says which.
 programs:
 	@command -v chromium >/dev/null || command -v chromium-browser >/dev/null || \
@@ -88,7 +94,7 @@ programs:
 	fi
 
 clean: ## Remove what the other targets made
-	rm -rf .venv $(LOWEST) .tools .hypothesis .mypy_cache .pytest_cache .ruff_cache build dist
+	rm -rf .venv $(LOWEST) $(SPARK) .tools .hypothesis .mypy_cache .pytest_cache .ruff_cache build dist
 
 $(VENV)/.created:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \

@@ -42,6 +42,28 @@ scheduler:
   resources:
     requests: {cpu: 500m, memory: 512Mi}
 
+# The API behind `kubectl fairhorn explain`. A cluster can have one, and while the API server cannot
+# reach it, namespaces cannot finish being deleted.
+visibility:
+  # Null to have it unless crds.queues is off, as in a second release, or scheduler.observe is on.
+  enabled: null
+  # The API server calls the scheduler's pods here. Firewalls before private clusters tend to allow this port.
+  port: 10250
+  # As webhook.certManagerIssuer.
+  certManagerIssuer: {}
+
+monitoring:
+  # These two need the Prometheus Operator's CRDs.
+  serviceMonitor: false
+  alerts: false
+  # For both, so that your Prometheus selects them. Such as {release: kube-prometheus-stack}.
+  labels: {}
+  longWaitSeconds: 21600
+  # Alert when this share of a resource has been idle on reserved nodes for an hour.
+  idleShare: 0.05
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard: false
+
 training:
   enabled: false
   replicas: 1
@@ -71,6 +93,11 @@ crds:
   trainingJobs: false
   schedulerPluginsPodGroups: false
   volcanoPodGroups: false
+
+# Renew Leases at the API server's priority level for leader election.
+createFlowSchema: true
+# Unless priorityClassName is set, make a class above every workload's for the chart's pods.
+createPriorityClass: true
 
 # For all of the chart's pods.
 priorityClassName: ""

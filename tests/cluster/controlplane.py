@@ -49,6 +49,10 @@ class ControlPlane:
         self.authority, self._key = home / "apiserver.crt", home / "apiserver.key"
         self.client_authority = trustme.CA()
         self.client_authority.cert_pem.write_to_path(home / "clients.crt")
+        self.proxy_authority = trustme.CA()
+        self.proxy_authority.cert_pem.write_to_path(home / "proxies.crt")
+        proxy = self.proxy_authority.issue_cert(LOOPBACK, common_name="front-proxy")
+        proxy.private_key_and_cert_chain_pem.write_to_path(home / "proxy.pem")
         self.endpoint = {"server": self.url, "certificate-authority": str(self.authority)}
         self.kubeconfig = write_kubeconfig(home / "kubeconfig", self.endpoint, {"token": self.token})
 
@@ -117,6 +121,13 @@ class ControlPlane:
             "service-account-signing-key-file": key,
             "token-auth-file": self._home / "tokens.csv",
             "client-ca-file": self._home / "clients.crt",
+            "requestheader-client-ca-file": self._home / "proxies.crt",  # for aggregated APIs, as by kubeadm
+            "requestheader-allowed-names": "front-proxy",
+            "requestheader-username-headers": "X-Remote-User",
+            "requestheader-group-headers": "X-Remote-Group",
+            "requestheader-extra-headers-prefix": "X-Remote-Extra-",
+            "proxy-client-cert-file": self._home / "proxy.pem",
+            "proxy-client-key-file": self._home / "proxy.pem",
             "anonymous-auth": "false",
             "authorization-mode": "RBAC",
             "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",  # they rely on controllers

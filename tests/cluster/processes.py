@@ -13,7 +13,7 @@ from tests.cluster.waiting import eventually
 
 LOOPBACK = "127.0.0.1"
 
-_PACKAGES = "etcd kubernetes-server=1.34 kubernetes-client=1.34 kubernetes-helm grpcurl"
+_PACKAGES = "etcd kubernetes-server=1.34 kubernetes-client=1.34 kubernetes-helm grpcurl prometheus"
 
 
 def find_program(name):

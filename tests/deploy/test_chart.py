@@ -1,9 +1,7 @@
 """The chart on the real API server, with each command run as the chart runs it."""
 
-import asyncio
 import base64
 import json
-import re
 import ssl
 
 import pytest
@@ -11,13 +9,12 @@ import yaml
 
 from tests.cluster import builders, chart
 from tests.cluster.admin import PODS, ROOT, Admin, AdminError, condition
-from tests.cluster.probes import status_of, until_ready
-from tests.cluster.processes import free_address
+from tests.cluster.probes import status_of
 from tests.cluster.waiting import eventually
 from tests.cluster.webhooks import LocalWebhook, until_consulted
-from tests.training.jobs import KINDS, Watched
+from tests.deploy.release import IN_RELEASE, secret
+from tests.training.jobs import Watched
 
-IN_RELEASE = f"namespaces/{chart.NAMESPACE}"
 LEASE = f"/apis/coordination.k8s.io/v1/{IN_RELEASE}/leases/fairhorn"
 EVERYTHING = {"training": {"enabled": True}, "webhook": {"enabled": True}}
 QUEUES = {
@@ -25,61 +22,6 @@ QUEUES = {
         {"name": "default", "queues": [{"name": "root", "submitacl": "*", "queues": [{"name": "ml"}]}]}
     ]
 }
-
-
-def secret(body):
-    return {key: base64.b64decode(value).decode() for key, value in body["data"].items()}
-
-
-class Release:
-    """Stands in for the kubelet: runs a Deployment's command here, under its service account."""
-
-    def __init__(self, cluster, admin, fairhorn, folder):
-        self._cluster, self._admin, self._fairhorn, self._folder = cluster, admin, fairhorn, folder
-        self.processes = []
-
-    async def install(self, **values):
-        await asyncio.to_thread(
-            chart.helm,
-            "upgrade",
-            "--install",
-            kubeconfig=self._cluster.kubeconfig,
-            crds={"queues": False},
-            **values,
-        )
-
-    async def start(self, part, *overrides):
-        """Returns the process and the address of its probes, once it is ready."""
-        deployment = await self._admin.get(f"/apis/apps/v1/{IN_RELEASE}/deployments/fairhorn-{part}")
-        spec = deployment["spec"]["template"]["spec"]
-        home = self._folder / f"pod-{len(self.processes)}"
-        home.mkdir()
-        for name in (volume["secret"]["secretName"] for volume in spec["volumes"] if "secret" in volume):
-            for key, text in secret(await self._admin.get(f"/api/v1/{IN_RELEASE}/secrets/{name}")).items():
-                (home / key).write_text(text)
-        kubeconfig = await self._admin.kubeconfig_for(
-            chart.NAMESPACE, spec["serviceAccountName"], home / "config"
-        )
-        arguments = [
-            re.sub(r"=[\d.]*:\d+$", f"={free_address()}", argument).replace("/etc/fairhorn", str(home))
-            for argument in spec["containers"][0]["args"]
-        ]
-        address = next(argument for argument in arguments if argument.startswith("--http=")).partition("=")[2]
-        process = self._fairhorn(*arguments, "--kubeconfig", kubeconfig, *overrides)
-        self.processes.append(process)
-        await until_ready(process, address)
-        return process, address
-
-    def refusals(self):
-        return [line for each in self.processes for line in each.output.splitlines() if "forbidden" in line]
-
-
-@pytest.fixture
-async def release(cluster, admin, fairhorn, tmp_path):
-    restricted = {"pod-security.kubernetes.io/enforce": "restricted"}
-    await admin.create(builders.namespace(chart.NAMESPACE, labels=restricted))
-    await admin.install_kinds("queues", *KINDS)
-    return Release(cluster, admin, fairhorn, tmp_path)
 
 
 async def node_of(admin, name):

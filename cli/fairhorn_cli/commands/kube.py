@@ -75,6 +75,16 @@ def kube(
         str,
         typer.Option("--admin", metavar="ADDR|off", help="Where to answer `explain`, `queues` and the like."),
     ] = "off",
+    visibility: Annotated[
+        str,
+        typer.Option(metavar="ADDR|off", help="Where to serve `kubectl fairhorn explain`'s API."),
+    ] = "off",
+    visibility_cert: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The PEM certificate chain to serve there.")
+    ] = None,
+    visibility_key: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The key of --visibility-cert.")
+    ] = None,
     scheduler: Annotated[
         str,
         typer.Option(
@@ -104,6 +114,11 @@ def kube(
         fail("--token-file and the --tls options are for reaching a scheduler: give --scheduler too", 2)
     if scheduler and tokens:
         fail("--tokens guards the shim's own scheduler; with --scheduler, give it to `fairhorn serve`", 2)
+    served = None
+    if _unless_off(visibility):
+        if not (visibility_cert and visibility_key):
+            fail("--visibility needs --visibility-cert and --visibility-key", 2)
+        served = visibility, visibility_cert, visibility_key
     if name and not all(name):
         fail("--name must not be empty", 2)
 
@@ -133,6 +148,7 @@ def kube(
         config=config,
         http=_unless_off(http or ("127.0.0.1:9081" if scheduler else "127.0.0.1:9080")),
         admin=_unless_off(admin),
+        visibility=served,
         tokens=tokens,
         insecure=insecure,
     )

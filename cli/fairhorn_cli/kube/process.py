@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from prometheus_client import Gauge
+
 from fairhorn_cli.kube.queue_file import ConfigOption
 from fairhorn_cli.kube.review import review
 from fairhorn_server import Settings, StartupError, running, tune_garbage_collector
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 
 _LONGEST_TMPDIR = 80  # the path of a unix socket has at most 103 bytes on some systems
 _FOR_ANY_REPLICA = ("/healthz", "/readyz", "/metrics", "/ws/v1/metrics")
+_LEADER = Gauge("fairhorn_leader", "1 while this replica is scheduling.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +36,7 @@ class Surroundings:
     config: Path | None
     http: str | None
     admin: str | None
+    visibility: tuple[str, Path, Path] | None = None  # the address, the certificate and its key
     tokens: Path | None
     insecure: bool
 
@@ -54,6 +58,7 @@ async def run(options: Options, around: Surroundings) -> None:
             endpoint = Endpoint(f"unix:{private}/grpc")
         checked = functools.partial(review, trust_user_annotation=options.trust_user_annotation)
         shim = Shim(options, endpoint, checked, file)
+        _LEADER.set_function(lambda: not shim.unavailable)
         server = None
         if around.scheduler is None:
             settings = Settings(
@@ -67,6 +72,10 @@ async def run(options: Options, around: Surroundings) -> None:
             await stack.enter_async_context(serve_health(around.http or "off", shim.ready))
         if around.admin:
             await stack.enter_async_context(serve_admin(_local_address(around.admin), shim))
+        if around.visibility:
+            from fairhorn_shims.kube.visibility import serve_visibility  # it brings in aiohttp's server
+
+            await stack.enter_async_context(serve_visibility(shim, *around.visibility))
         tune_garbage_collector(server.registry if server else None)
         stack.callback(gc.freeze)  # collecting a large state on the way out would only delay the exit
         await shim.run()

@@ -79,7 +79,7 @@ subjects:
 {{- end }}
 
 {{/* A part's service account, Deployment and disruption budget. Also takes `args`, `ports` by name,
-and optionally a `secret` to mount at /etc/fairhorn. */}}
+and optionally a `tlsSecret` to mount at /etc/tls and a `secret` to mount at /etc/fairhorn. */}}
 {{- define "fairhorn.workload" -}}
 {{- $values := .root.Values }}
 {{- $own := index $values .part }}
@@ -107,7 +107,8 @@ spec:
       serviceAccountName: {{ include "fairhorn.name" . }}
       # A Service named fairhorn-something would otherwise set FAIRHORN_* variables, which are options.
       enableServiceLinks: false
-      {{- with $values.priorityClassName }}
+      {{- $ownClass := and $values.createPriorityClass (include "fairhorn.name" (dict "root" .root "part" "critical")) }}
+      {{- with $values.priorityClassName | default $ownClass }}
       priorityClassName: {{ quote . }}
       {{- end }}
       {{- with $values.nodeSelector }}
@@ -171,10 +172,16 @@ spec:
             {{- if .secret }}
             - {name: secret, mountPath: /etc/fairhorn, readOnly: true}
             {{- end }}
+            {{- if .tlsSecret }}
+            - {name: tls, mountPath: /etc/tls, readOnly: true}
+            {{- end }}
       volumes:
         - {name: tmp, emptyDir: {sizeLimit: 16Mi}}
         {{- with .secret }}
         - {name: secret, secret: {secretName: {{ quote . }}}}
+        {{- end }}
+        {{- with .tlsSecret }}
+        - {name: tls, secret: {secretName: {{ quote . }}}}
         {{- end }}
 {{- if gt (int $own.replicas) 1 }}
 ---

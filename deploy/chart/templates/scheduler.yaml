@@ -12,7 +12,14 @@
 {{- if $values.observe }}{{ $args = append $args "--observe" }}{{ end }}
 {{- $args = append $args (ternary "--insecure" "--tokens=/etc/fairhorn/tokens" $values.http.insecure) }}
 {{- $secret := ternary "" ($values.http.tokenSecret | default $name) $values.http.insecure }}
-{{ include "fairhorn.workload" (merge (dict "args" $args "ports" (dict "http" 9080) "secret" $secret) $part) }}
+{{- $ports := dict "http" 9080 }}
+{{- $tlsSecret := "" }}
+{{- if include "fairhorn.visibility" . }}
+{{- $_ := set $ports "visibility" ((.Values.visibility).port | default 10250 | int) }}
+{{- $tlsSecret = print $name "-api" }}
+{{- $args = concat $args (list (printf "--visibility=:%d" $ports.visibility) "--visibility-cert=/etc/tls/tls.crt" "--visibility-key=/etc/tls/tls.key") }}
+{{- end }}
+{{ include "fairhorn.workload" (merge (dict "args" $args "ports" $ports "tlsSecret" $tlsSecret "secret" $secret) $part) }}
 ---
 # Headless, so that Prometheus finds each replica. Only the leader has the page and REST.
 apiVersion: v1

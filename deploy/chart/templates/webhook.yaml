@@ -32,7 +32,6 @@ clientConfig:
 {{- end }}
 {{- $part := dict "root" $ "part" "webhook" }}
 {{- $name := include "fairhorn.name" $part }}
-{{- $host := printf "%s.%s.svc" $name .Release.Namespace }}
 {{- $configNamespace := include "fairhorn.configNamespace" . }}
 {{- $issuer := .Values.webhook.certManagerIssuer }}
 {{- $failurePolicy := .Values.webhook.failurePolicy | default (ternary "Fail" "Ignore" .Values.scheduler.trustUserAnnotation) }}
@@ -56,31 +55,9 @@ spec:
     {{- include "fairhorn.selector" $part | nindent 4 }}
   ports:
     - {name: https, port: 443, targetPort: https}
----
-{{- $hook := dict "name" $name "namespace" .Release.Namespace }}
-{{- if $issuer }}
-apiVersion: cert-manager.io/v1
-kind: Certificate
-{{ include "fairhorn.metadata" $part }}
-spec:
-  secretName: {{ $name }}
-  dnsNames: [{{ $host }}]
-  issuerRef: {{ toJson $issuer }}
-{{- else }}
-{{- $data := dig "data" dict (lookup "v1" "Secret" .Release.Namespace $name) }}
-{{- if not (get $data "ca.crt") }}
-{{- $authority := genCA (print $name "-ca") 3650 }}
-{{- $leaf := genSignedCert $name nil (list $host) 3650 $authority }}
-{{- $data = dict "ca.crt" (b64enc $authority.Cert) "tls.crt" (b64enc $leaf.Cert) "tls.key" (b64enc $leaf.Key) }}
-{{- end }}
-{{- $_ := set $hook "authority" (get $data "ca.crt") }}
-apiVersion: v1
-kind: Secret
-{{ include "fairhorn.metadata" $part }}
-type: kubernetes.io/tls
-data:
-  {{- toYaml $data | nindent 2 }}
-{{- end }}
+{{- $certificate := merge (dict "issuer" $issuer) $part }}
+{{ include "fairhorn.certificate" $certificate }}
+{{- $hook := dict "name" $name "namespace" .Release.Namespace "authority" $certificate.authority }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration

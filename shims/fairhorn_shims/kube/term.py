@@ -7,6 +7,7 @@ from typing import Any
 import structlog
 
 from fairhorn_shims.kube.answers.names import Names
+from fairhorn_shims.kube.answers.owned_nodes import OwnedNodes
 from fairhorn_shims.kube.configuration import ConfigSource
 from fairhorn_shims.kube.context import Context
 from fairhorn_shims.kube.extension import Extension
@@ -52,6 +53,7 @@ class Term:
         self.context = context
         self.mirror = Mirror(context)
         self.names = Names(context, self.mirror)
+        self.owned_nodes = OwnedNodes(context)
         self.ready = False
         """The scheduler has been told everything."""
         self._source = source
@@ -72,7 +74,9 @@ class Term:
             self._waiting = WaitingReporter(context, pods, self.names)
             decisions = Decisions(context, self.mirror, self.names, binder, stopper)
             self._workers += [binder.run, stopper.run, self._waiting.run, decisions.run]
-        context.extensions.extend([self.names, *_extensions(context, self.mirror, promises)])
+        context.extensions.extend(
+            [self.names, self.owned_nodes, *_extensions(context, self.mirror, promises)]
+        )
 
     async def run(self) -> None:
         context = self.context

@@ -2,6 +2,7 @@
 
 from . import configmaps, quantity, resources
 from .backoff import Backoff
+from .certificate import Certificate
 from .client import ApiClient, connect
 from .errors import ApiError, CredentialsError, OutcomeUnknown, Refused
 from .events import EventRecorder
@@ -19,6 +20,7 @@ __all__ = [
     "ApiClient",
     "ApiError",
     "Backoff",
+    "Certificate",
     "CredentialsError",
     "EventRecorder",
     "Expectations",

@@ -11,10 +11,9 @@ import structlog
 from aiohttp import web
 
 from fairhorn_contract.constraints import Alternative
-from fairhorn_shims.kubeapi import connect, serve_health, serve_http
+from fairhorn_shims.kubeapi import Certificate, connect, serve_health, serve_http
 
 from .admission import Admission, CheckQueues
-from .certificate import Certificate
 from .review import Denied, Request, Review, denied
 
 log = structlog.get_logger()

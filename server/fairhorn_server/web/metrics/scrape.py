@@ -122,13 +122,22 @@ class _Scrape:
         }
         names = {resource: name_part(resource) for resource in self._types}
         buckets: defaultdict[str, list[int]] = defaultdict(lambda: [0] * BUCKETS)
+        idle = dict.fromkeys(sorted(self._types), 0)
         for node in (node for partition in self._partitions for node in partition.nodes()):
             states["active"] += 1
             states["draining"] += not node.schedulable
             for resource, size in node.capacity.items():
                 if resource in names:
                     buckets[names[resource]][bucket_of(node.allocated.get(resource, 0), size)] += 1
+                    if node.reserved_for:
+                        idle[resource] += max(node.free[resource], 0)
             yield b""
+        yield from family(
+            "fairhorn_idle_on_reserved_nodes",
+            "gauge",
+            "What is free on the nodes that hold room for waiting work.",
+            [({"resource": resource}, amount) for resource, amount in idle.items()],
+        )
         yield from family(
             "yunikorn_scheduler_node",
             "gauge",

@@ -1,5 +1,6 @@
 """Finds what a name stands for, and gathers the shim's and the scheduler's explanations of it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from functools import partial
@@ -28,15 +29,27 @@ async def explain(term: Term, name: str) -> list[admin.Explanation]:
 
 
 async def explain_in(term: Term, namespace: str, kind: str, name: str) -> list[admin.Explanation]:
-    """Finds nothing outside the namespace. `kind` is `pod`, `app`, or that of a workload, such as `job`."""
-    kind = kind.lower().partition(".")[0]  # kubectl's `jobs.batch` will do too
+    """Finds nothing outside the namespace. `kind` is `pod`, `app` or a workload's, such as `jobs.batch`."""
+    answers = await _explain_named(term, namespace, kind.lower().partition(".")[0], name)
+    # Users choose their applications' IDs, and the scheduler may take one for the name of something else.
+    return [each for each in answers if _namespace_of(term, each) == namespace]
+
+
+def _namespace_of(term: Term, answer: admin.Explanation) -> str:
+    app = term.mirror.applications.by_id.get(answer.application_id)
+    return answer.pod.partition("/")[0] or (app.spec.namespace if app else "")
+
+
+async def _explain_named(term: Term, namespace: str, kind: str, name: str) -> list[admin.Explanation]:
     pods = term.context.cluster.pods.by_name
     if kind in ("po", "pod", "pods"):
         pod = pods.get(f"{namespace}/{name}")
         return await _explain_pod(term, pod) if pod else []
     if kind in ("app", "application", "podgroup"):
         apps = (app for app in term.mirror.applications.by_id.values() if app.spec.namespace == namespace)
-        app = next((app for app in apps if name in (app.id, app.spec.id)), None)
+        # A PodGroup's application is `dialect:name`, with `~1` and so on once it has been submitted anew.
+        group = re.compile(rf"[^:]+:{re.escape(name)}(~\d+)?")
+        app = next((a for a in apps if name in (a.id, a.spec.id) or group.fullmatch(a.spec.id)), None)
         if app and not app.members:
             return await _ask_scheduler(term, app.id)
         return await _explain_pods(term, [each.pod for each in app.members.values()]) if app else []
@@ -111,4 +124,5 @@ async def _ask_scheduler(term: Term, name: str) -> list[admin.Explanation]:
     for answer in answers:
         if pod := term.context.cluster.pods.informer.objects.get(answer.allocation_key):
             answer.pod, answer.workload = pod.full_name, workload_of(pod)
+            term.owned_nodes.revise(answer, pod)
     return answers
