@@ -143,7 +143,7 @@ async def test_a_reloaded_setting_applies_or_is_said_to_need_a_restart(kube, adm
     shim = await kube.started()
     await kube.place(pod("first"))
     await kube.place(pod("same-application"))
-    settings = {"admissionController.filtering.generateUniqueAppId": "true", "service.clusterId": "west"}
+    settings = {"admissionController.filtering.generateUniqueAppId": "True", "service.clusterId": "west"}
     await admin.patch(configs(""), configs(text, **settings))
     await kube.until_logged(shim, "reloaded the configuration")
     await kube.waits(await kube.create(pod("own-application")), "SchedulingSkipped", "application")

@@ -6,7 +6,7 @@ import pytest
 
 from fairhorn_shims.kube.gangs.pod_groups.dialect import PodGroupSpec
 from fairhorn_shims.kube.gangs.pod_groups.lineup import Lineup, line_up
-from tests.cluster.builders import node, pod
+from tests.cluster.builders import container, manifest, node, pod
 from tests.cluster.waiting import eventually
 from tests.kube_gangs.workloads import (
     driver,
@@ -108,6 +108,21 @@ async def test_a_pod_group_remembers_deleted_successes_across_a_restart(kube, ad
     await admin.create(last)
     await kube.restart()
     await kube.bound(last)
+
+
+@pytest.mark.parametrize("make", [in_pod_group, in_task_group])
+async def test_a_retry_starts_once_its_job_counts_the_members_that_no_leader_saw_end(kube, admin, make):
+    await start(kube, admin)
+    template = {"spec": {"restartPolicy": "Never", "containers": [container()]}}
+    spec = {"completions": 3, "parallelism": 3, "template": template}
+    job = await admin.create(manifest("batch/v1", "Job", "j", spec=spec))
+    retry = owned_by(make("retry"), "Job", "j")
+    retry["metadata"]["ownerReferences"][0]["uid"] = job["metadata"]["uid"]
+    await kube.place(pod("filler", {"cpu": "2"}))
+    await admin.set_status(job, succeeded=1)
+    await kube.waits(await admin.create(retry), *WAITS_FOR_GANG[make])
+    await admin.set_status(job, succeeded=2)
+    await kube.bound(retry)
 
 
 async def test_a_driver_that_is_run_again_needs_room_for_its_executors_again(kube, admin):

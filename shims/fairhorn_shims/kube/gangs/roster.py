@@ -7,6 +7,7 @@ from fairhorn_shims.client import Allocation, Disconnected, Event, NodeRejected,
 from fairhorn_shims.kube.context import Context
 from fairhorn_shims.kube.extension import Extension
 from fairhorn_shims.kube.gangs.base import Dialect, Gang, GangKey, Surroundings
+from fairhorn_shims.kube.gangs.job_counts import JobCounts
 from fairhorn_shims.kube.gangs.pod_groups.kubernetes import Kubernetes
 from fairhorn_shims.kube.gangs.pod_groups.plugins import SchedulerPlugins
 from fairhorn_shims.kube.gangs.pod_groups.volcano import Volcano
@@ -33,6 +34,7 @@ class Gangs(Extension):
         self._steps = WorkQueue[GangKey](self._step, workers=_WORKERS, longest_pause=15.0)
         around = Surroundings(context, mirror, self._steps, self._gang, self._regroup, self._outranked)
         jobs = Jobs(context.api)
+        self._job_counts = JobCounts(jobs)
         # For a pod that speaks several, the first counts.
         self._dialects = (
             *(SchedulerPlugins(around), Volcano(around), Kubernetes(around), WorkloadRefs(around)),
@@ -142,6 +144,7 @@ class Gangs(Extension):
 
     async def _step(self, key: GangKey) -> None:
         if gang := self._gangs.get(key):
+            self._job_counts.credit(gang)
             await gang.step()
             if gang.is_over:
                 del self._gangs[key]

@@ -42,10 +42,10 @@ class Successes:
             tally.by_role[self._role(pod)] += 1
             self.latest = tally.latest = time.monotonic()
 
-    def at_least(self, owner: str, count: int) -> None:
-        """Take a controller's own count, which includes pods that were never seen."""
+    def at_least(self, owner: str, count: int, like: Pod | None = None) -> None:
+        """Take a controller's own count, which includes pods never seen. `like` gives their role."""
         if count:
-            self._tally(owner).by_role |= Counter({"": count})
+            self._tally(owner).by_role |= Counter({self._role(like) if like else "": count})
 
     def pod_gone(self, uid: str) -> None:
         self._judged.discard(uid)

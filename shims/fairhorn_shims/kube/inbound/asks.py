@@ -24,6 +24,7 @@ from fairhorn_shims.kube.translate.preferences import preference_tags
 from fairhorn_shims.kube.translate.resources import Resources, capped, effective_request, require_sane
 from fairhorn_shims.kube.translate.tags import foreign_tags, is_spark_driver, may_be_preempted, owned_tags
 from fairhorn_shims.kube.translate.workloads import workload_id
+from fairhorn_shims.kubeapi import configmaps
 
 # The scheduler rejects items past its size limits, and a bound pod that it rejected would take no room.
 _MOST_RESOURCE_TYPES = MAX_RESOURCE_TYPES // 2
@@ -67,7 +68,7 @@ class Asks:
             pod,
             self.namespace(pod),
             trust_user=self._context.options.trust_user_annotation,
-            unique_ids=self._context.settings.get(UNIQUE_IDS) == "true",
+            unique_ids=configmaps.switch(self._context.settings.get(UNIQUE_IDS, ""), default=False),
         )
 
     def application(self, record: PodRecord) -> ApplicationSpec:
