@@ -2,10 +2,16 @@
 
 import re
 
+import grpc
+
+from fairhorn_proto import admin_pb2 as pb
+from fairhorn_proto.admin_pb2_grpc import AdminStub
 from tests.cluster.admin import condition
 from tests.cluster.builders import config_map, namespace, node, pod
+from tests.cluster.processes import free_address
+from tests.cluster.waiting import eventually
 from tests.kube.bench import YK, job, queues
-from tests.kube_gangs.workloads import owned_by
+from tests.kube_gangs.workloads import leaf, owned_by, volcano_group
 
 OWED = {
     "name": "owed",
@@ -36,6 +42,28 @@ async def test_a_victim_hears_whose_turn_it_is_only_within_its_namespace(kube, a
 
     lost = await kube.create(pod("lost", labels={"queue": "nowhere"}))
     assert "'default/lost'" in (await kube.event(lost, "ApplicationRejected"))["note"]
+
+
+async def test_a_pod_group_is_not_told_whose_reservation_keeps_it_out(kube, admin):
+    address = free_address()
+    await admin.install_kinds("volcano-podgroups")
+    await kube.create(
+        namespace("other"),
+        node("a"),
+        config_map("yunikorn-configs", {"queues.yaml": queues(leaf("shared", 4))}),
+        job("audit", "shared", "2", nodeName="a", namespace="other"),
+        job("takeover", "shared", "4", namespace="other"),
+    )
+    await kube.started("--admin", address)
+    async with grpc.aio.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
+        small = pb.DryRunRequest(user="ann", queue="shared", asks=[pb.DryRunAsk(resources={"vcore": 1000})])
+
+        async def reserved():
+            return "takeover" in str(await AdminStub(channel).DryRun(small))
+
+        await eventually(reserved)
+    group = await kube.create(volcano_group("late", 1, queue="shared", minResources={"cpu": "1"}))
+    assert "takeover" not in (await kube.event(group, "Unschedulable", "root.shared"))["note"]
 
 
 async def test_a_queue_label_that_is_mistyped_or_ignored_earns_a_warning(kube, admin):

@@ -6,7 +6,6 @@ from typing import Any
 
 import structlog
 
-from fairhorn_shims.kube.answers.names import Names
 from fairhorn_shims.kube.answers.owned_nodes import OwnedNodes
 from fairhorn_shims.kube.configuration import ConfigSource
 from fairhorn_shims.kube.context import Context
@@ -52,7 +51,7 @@ class Term:
     def __init__(self, context: Context, source: ConfigSource) -> None:
         self.context = context
         self.mirror = Mirror(context)
-        self.names = Names(context, self.mirror)
+        self.names = self.mirror.names
         self.owned_nodes = OwnedNodes(context)
         self.ready = False
         """The scheduler has been told everything."""

@@ -9,6 +9,7 @@ import re
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -16,11 +17,13 @@ from fairhorn_proto import admin_pb2 as admin
 from fairhorn_shims.kube.answers.common_words import COMMON_WORDS
 from fairhorn_shims.kube.context import Context
 from fairhorn_shims.kube.extension import Extension
-from fairhorn_shims.kube.inbound.mirror import Mirror
 from fairhorn_shims.kube.objects import Pod
 from fairhorn_shims.kube.records import App
 from fairhorn_shims.kube.translate.nodes import NodeView
 from fairhorn_shims.kube.translate.workloads import workload_of
+
+if TYPE_CHECKING:
+    from fairhorn_shims.kube.inbound.mirror import Mirror
 
 MaySee = Callable[[str], bool]
 """Whether the reader may see the names in a namespace. It is asked with "" for a name that has no owner."""
@@ -39,7 +42,7 @@ _MOST_MEMBERS_READ = 200
 
 
 class Names(Extension):
-    def __init__(self, context: Context, mirror: Mirror) -> None:
+    def __init__(self, context: Context, mirror: "Mirror") -> None:
         self._pods = context.cluster.pods.informer.objects
         self._mirror = mirror
         # The namespaces that use a name, once for each use.

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from fairhorn_shims import client
+from fairhorn_shims.kube.answers.names import Names
 from fairhorn_shims.kube.cluster import key_of
 from fairhorn_shims.kube.context import Context
 from fairhorn_shims.kube.inbound.applications import Applications
@@ -37,6 +38,7 @@ class Mirror:
         self.namespaces: dict[str, NamespaceView] = {}
         self.applications = Applications(context)
         self.pods = Pods(context, self.applications, self.nodes, self.namespaces)
+        self.names = Names(context, self)
         self.pods.listeners.append(self._index)
         self._sees_every_node = not context.options.node_selector
         if not self._sees_every_node:

@@ -71,9 +71,8 @@ class Admission:
     def _decide(self, candidate: _Candidate, obstacle: str) -> None:
         group, dialect = candidate.group, self._dialect
         if candidate.admitted is None and obstacle:
-            self._context.events.record(
-                dialect.resource, group.metadata, "Unschedulable", obstacle, warning=True
-            )
+            note = dialect.around.mirror.names.rewrite(obstacle, group.metadata.namespace.__eq__)
+            self._context.events.record(dialect.resource, group.metadata, "Unschedulable", note, warning=True)
         if candidate.admitted is not (not obstacle):
             candidate.admitted = not obstacle
             dialect.gang_of(group).touch()
