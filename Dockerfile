@@ -5,7 +5,7 @@ FROM ${BASE_IMAGE} AS build
 WORKDIR /source
 COPY . .
 RUN python3 -m venv /opt/fairhorn \
-    && /opt/fairhorn/bin/pip install --no-cache-dir --constraint requirements.lock . \
+    && /opt/fairhorn/bin/pip install --no-cache-dir --constraint requirements.lock '.[postgresql]' \
     && /opt/fairhorn/bin/pip uninstall --yes pip setuptools
 
 FROM ${BASE_IMAGE}

@@ -15,7 +15,7 @@ SPARK := .venv-spark
 PYTEST := -m pytest --numprocesses $(WORKERS) --dist loadfile $(TESTS)
 # Tests start many processes, and where PYTHONDONTWRITEBYTECODE is set each would compile the source anew.
 COMPILE := -m compileall -q cli proto scheduler server shims
-PROGRAMS := etcd kubernetes-server=1.34 kubernetes-client=1.34 kubernetes-helm grpcurl prometheus
+PROGRAMS := etcd kubernetes-server=1.34 kubernetes-client=1.34 kubernetes-helm grpcurl postgresql prometheus
 WITH_PROGRAMS := PATH="$(CURDIR)/.tools/bin:$$PATH"
 WHERE := echo; echo "fairhorn is now at $$(cd $(BIN) && pwd)/fairhorn"; \
 	echo "To put it on your PATH: . $(BIN)/activate"

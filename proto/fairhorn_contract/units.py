@@ -73,13 +73,17 @@ def parse_duration(text: str) -> float:
     return (-total if text.startswith("-") else total) / 10**9
 
 
+def is_in_bytes(resource: str) -> bool:
+    return resource.startswith(_BYTE_TYPES)
+
+
 def format_quantity(resource: str, amount: int) -> str:
     """A stored amount as people write it. Only bytes are ever rounded, to two decimals."""
     if amount < 0:
         return "-" + format_quantity(resource, -amount)
     if resource == VCORE:
         return _decimal(amount, 3)
-    if not resource.startswith(_BYTE_TYPES) or amount < 1000:
+    if not is_in_bytes(resource) or amount < 1000:
         return str(amount)
     scales = [_largest_unit(amount, units) for units in (_BINARY, _DECIMAL)]
     exact = [(suffix, size) for suffix, size in scales if suffix and amount * 100 % size == 0]

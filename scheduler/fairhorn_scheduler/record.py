@@ -167,15 +167,16 @@ class Record:
 
     def __init__(self) -> None:
         self.is_kept = False
+        self.keeps_asks = False  # whether `AskAdded`, the most frequent of those, is made too
         self._new: list[Entry] = []
         self._decisions: list[Decision] = []
         self._entries: list[Entry] = []
         self.add: Callable[[Entry], None] = self._new.append
 
-    def keep(self) -> None:
+    def keep(self, *, asks: bool = True) -> None:
         """From now on entries pile up until they are taken."""
         self._hand_out()
-        self.is_kept = True
+        self.is_kept, self.keeps_asks = True, asks
 
     def take_decisions(self) -> list[Decision]:
         self._hand_out()

@@ -9,6 +9,7 @@ from aiohttp import web
 from aiohttp.typedefs import Middleware
 
 from .driver.registry import Registry
+from .history.service import History
 from .security.access import Authenticator
 from .security.tls import Tls
 from .settings import Address
@@ -24,6 +25,7 @@ async def listen(
     tls: Tls | None,
     registry: Registry,
     authenticator: Authenticator,
+    history: History | None,
     *,
     any_host: bool,
     ready: Callable[[], bool],
@@ -41,7 +43,7 @@ async def listen(
     app = web.Application(middlewares=[guard, *middlewares])
     app[REGISTRY], app[AUTHENTICATOR] = registry, authenticator
     app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz)])
-    install(app, registry)
+    install(app, registry, history)
 
     # No access log: a query string may hold a secret.
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=_GRACE_SECONDS, handler_cancellation=True)

@@ -26,3 +26,8 @@ PAUSE_BYTES = 8 * MIB
 # ...and with this much, so does reading requests.
 BUFFER_BYTES = 32 * MIB
 STALL_SECONDS = 30.0
+
+HISTORY_BUFFER_RECORDS = 100_000  # that wait for the database
+# Without a lasting database: of ended applications and of evictions, and of hourly and of daily use.
+MEMORY_HISTORY_ROWS = 20_000
+MEMORY_USAGE_ROWS = 200_000

@@ -16,6 +16,7 @@ from fairhorn_scheduler.config import MAX_BYTES, Config, load_config
 from .driver.registry import Registry
 from .errors import StartupError
 from .garbage import tune_garbage_collector
+from .history.service import History
 from .logs import log
 from .reload import WatchedFile
 from .rpc import listener
@@ -36,6 +37,7 @@ class Server:
     _files: Sequence[WatchedFile[Any]]
     grpc_address: str = ""
     http_address: str | None = None
+    history: History | None = None
 
     def reload(self) -> None:
         """Have the configuration, tokens and certificate read again, even if they seem unchanged."""
@@ -75,6 +77,11 @@ async def running(
         for file, use in files:
             use(file.load())
             stack.callback(asyncio.create_task(file.follow(use)).cancel)
+        # Before the listeners, so that it stops after them and stores all that they did.
+        if settings.history.lower() != "off":
+            server.history = History(settings.history, settings.history_retention)
+            registry.observers.append(server.history)
+            await stack.enter_async_context(server.history.running())
         # HTTP is first, so that its observers miss no registration.
         if http_address:
             from . import http  # aiohttp takes time and memory to import
@@ -84,6 +91,7 @@ async def running(
                 tls,
                 registry,
                 authenticator,
+                server.history,
                 any_host=bool(settings.insecure or settings.tokens or tls or http_address.path),
                 ready=lambda: bool(server.grpc_address) and ready(),
                 middlewares=middlewares,
@@ -91,7 +99,7 @@ async def running(
             server.http_address = str(await stack.enter_async_context(listening))
             grpc_address.check_free()  # the two may have been given the same one
         grpc_tls, grpc_authenticator = (None, Authenticator()) if private_grpc else (tls, authenticator)
-        listening = listener.listen(grpc_address, grpc_tls, registry, grpc_authenticator)
+        listening = listener.listen(grpc_address, grpc_tls, registry, grpc_authenticator, server.history)
         server.grpc_address = str(await stack.enter_async_context(listening))
         log.info("serving", grpc=server.grpc_address, http=server.http_address or "off", tls=tls is not None)
         yield server

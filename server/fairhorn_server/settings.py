@@ -5,7 +5,7 @@ import ipaddress
 import os
 import re
 import socket
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from .errors import StartupError
@@ -23,6 +23,8 @@ class Settings:
     tls_key: Path | None = None
     tls_client_ca: Path | None = None
     insecure: bool = False
+    history: str = field(default="", repr=False)  # a SQLite file, a PostgreSQL URL or `off`. Empty is memory
+    history_retention: float = 400 * 86400.0  # seconds; `math.inf` keeps all
 
 
 @dataclass(frozen=True)

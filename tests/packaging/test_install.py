@@ -50,7 +50,7 @@ def test_the_wheel_holds_every_file_of_the_packages_and_the_protocol(wheel):
     }
     with zipfile.ZipFile(wheel) as archive:
         held = {name for name in archive.namelist() if ".dist-info/" not in name}
-    assert held == wanted | {"fairhorn_proto/si.proto", "fairhorn_proto/admin.proto"}
+    assert held == wanted | {f"fairhorn_proto/{name}.proto" for name in ("si", "admin", "history")}
     assert any(name.startswith("fairhorn_server/web/") and name.endswith(".html") for name in held)
 
 

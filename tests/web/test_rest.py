@@ -209,7 +209,8 @@ async def test_completed_applications_include_the_failed(rm, http, monkeypatch):
     done, failed = await eventually(both)
     assert (done["applicationState"], failed["applicationState"]) == ("Completed", "Failed")
     assert done["finishedTime"] > done["submissionTime"]
-    assert (done["maxUsedResource"], done["resourceHistory"]) == ({"slots": 1}, {})
+    assert done["maxUsedResource"] == {"slots": 1}
+    assert done["resourceHistory"] == {"resourceUsage": {"UNKNOWN": {"slots": ANY}}}
     assert await http.refusal(f"{PARTITION}/application/app") == (404, "Application not found")
     metrics = await http.metrics()
     for state in ("completed", "failed"):

@@ -64,7 +64,7 @@ def repeat_last(partition: Partition, application_id: str, key: str, spec: AskSp
     group.asks.append(ask)
     partition.ask_count += 1
     partition.version += 1
-    if partition.record.is_kept:
+    if partition.record.keeps_asks:
         partition.record.add(AskAdded(partition.name, application_id, key, spec.resources))
     return True
 
@@ -122,7 +122,7 @@ def _add(partition: Partition, app: Application, key: str, terms: Terms) -> Ask:
     ask = _new_ask(partition, key, terms)
     ask.app = app
     partition.admit(ask, app.asks)
-    if partition.record.is_kept:
+    if partition.record.keeps_asks:
         partition.record.add(AskAdded(partition.name, app.spec.id, key, terms.spec.resources))
     if terms.created_at is not None and terms.created_at < app.submitted_at:
         app.submitted_at = terms.created_at

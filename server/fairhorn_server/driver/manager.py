@@ -55,7 +55,7 @@ class ResourceManager:
         self.registered_at = clock.now()
         self.scheduler = Scheduler(config, self.registered_at)
         if observers:
-            self.scheduler.record.keep()
+            self.scheduler.record.keep(asks=any(observer.wants_asks for observer in observers))
         self.pacer = pacer
         self.extra_config: Mapping[str, str] = {}
         self.has_own_config = False  # else the server's file governs it

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 class Observer:
     """Called on the event loop, once per batch and never per item. It must be quick and change nothing."""
 
+    wants_asks = True  # an entry for each new one
+
     def registered(self, rm: ResourceManager) -> None:
         """An earlier registration of the same ID has been `dropped`."""
 

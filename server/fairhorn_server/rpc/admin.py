@@ -18,7 +18,8 @@ from ..errors import Refusal
 from ..security.tokens import Grant
 from ..translate import state
 from ..translate.values import bare_partition, read_map, shorten
-from .calls import Calls, Context, abort, read_one, refusal_for, require
+from .calls import Calls, Context, abort, only_manager, read_one, refusal_for, require
+from .history import HistoryService
 from .pages import Listing, page, partitions_named
 from .watch import Feed, Watcher
 
@@ -27,7 +28,8 @@ _DRY_RUN_APPLICATION = "dry-run"
 
 
 class AdminService:
-    def __init__(self, registry: Registry, calls: Calls) -> None:
+    def __init__(self, registry: Registry, calls: Calls, history: HistoryService) -> None:
+        self._history = history
         self._registry = registry
         self._calls = calls
         self._feeds: WeakValueDictionary[ResourceManager, Feed] = WeakValueDictionary()
@@ -97,11 +99,10 @@ class AdminService:
         return response
 
     async def _explain(self, request: admin.ExplainRequest, grant: Grant) -> admin.ExplainResponse:
-        explanations = self._choose(request.rm_id, grant).scheduler.reader.explain(request.id)
+        rm = self._choose(request.rm_id, grant)
+        explanations = rm.scheduler.reader.explain(request.id)
         if not explanations:
-            raise Refusal(
-                StatusCode.NOT_FOUND, f"no application, ask or pod is named {shorten(request.id, 200)!r}"
-            )
+            return admin.ExplainResponse(explanations=await self._history.explain(rm.id, request.id))
         response, size = admin.ExplainResponse(), 0
         for message in map(state.explanation_message, explanations):
             response.explanations.append(message)
@@ -160,16 +161,7 @@ class AdminService:
         return sorted(filter(grant.may_read, self._registry.managers))
 
     def _choose(self, rm_id: str, grant: Grant) -> ResourceManager:
-        if not rm_id:
-            visible = self._visible(grant)
-            if not visible:
-                raise Refusal(StatusCode.FAILED_PRECONDITION, "no resource manager has registered yet")
-            if len(visible) > 1:
-                names = ", ".join(map(repr, visible))
-                raise Refusal(
-                    StatusCode.INVALID_ARGUMENT, f"there are several resource managers; name one of {names}"
-                )
-            (rm_id,) = visible
+        rm_id = rm_id or only_manager(self._visible(grant))
         require(grant.may_read(rm_id), "read", rm_id)
         rm = self._registry.get(rm_id)
         rm.catch_up()

@@ -1,6 +1,6 @@
 """What all methods share: credentials, decoding, statuses and the count of open streams."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn, TypeVar
 
@@ -86,6 +86,19 @@ async def read_one(context: Context, request_type: type[RequestT]) -> RequestT:
     if not isinstance(payload := await context.read(), bytes):
         raise Refusal(StatusCode.INVALID_ARGUMENT, "the call has no request")
     return request_type.FromString(payload)
+
+
+def only_manager(visible: Iterable[str]) -> str:
+    """What an empty `rm_id` means."""
+    rm_ids = sorted(visible)
+    if not rm_ids:
+        raise Refusal(StatusCode.FAILED_PRECONDITION, "no resource manager has registered yet")
+    if len(rm_ids) > 1:
+        names = ", ".join(map(repr, rm_ids))
+        raise Refusal(
+            StatusCode.INVALID_ARGUMENT, f"there are several resource managers; name one of {names}"
+        )
+    return rm_ids[0]
 
 
 def require(allowed: bool, verb: str, rm_id: str) -> None:

@@ -11,10 +11,11 @@ from grpc_reflection.v1alpha import reflection
 
 from .. import limits
 from ..driver.registry import Registry
+from ..history.service import History
 from ..security.access import Authenticator
 from ..security.tls import Tls
 from ..settings import Address
-from . import admin, scheduler
+from . import admin, history, scheduler
 from .calls import Calls
 
 _GRACE_SECONDS = 3
@@ -32,13 +33,15 @@ _OPTIONS = (
 
 @asynccontextmanager
 async def listen(
-    address: Address, tls: Tls | None, registry: Registry, authenticator: Authenticator
+    address: Address, tls: Tls | None, registry: Registry, authenticator: Authenticator, kept: History | None
 ) -> AsyncIterator[Address]:
     server = grpc.aio.server(options=_OPTIONS)
     calls = Calls(authenticator)
+    past = history.HistoryService(registry, kept)
     services = {
         scheduler.SERVICE: scheduler.scheduler_service(registry, calls),
-        admin.SERVICE: admin.AdminService(registry, calls).handler(),
+        admin.SERVICE: admin.AdminService(registry, calls, past).handler(),
+        history.SERVICE: past.handler(calls),
     }
     server.add_generic_rpc_handlers(tuple(services.values()))
     reflection.enable_server_reflection((*services, health.SERVICE_NAME, reflection.SERVICE_NAME), server)

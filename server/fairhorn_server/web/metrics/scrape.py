@@ -11,12 +11,14 @@ from prometheus_client import generate_latest
 from fairhorn_scheduler import AppState, QueueView, Reason
 
 from ...driver import clock
+from ...history.service import History
 from ..access import public
 from ..records.recorder import Recorder
 from ..records.tallies import OTHER_QUEUES
 from ..replies import Replies
 from ..rest.routes import add_route
 from ..utilization import BUCKETS, bucket_of
+from . import accounting
 from .exposition import CONTENT_TYPE, Labels, family, histograms, name_part
 
 MOST_RESOURCE_TYPES = 32
@@ -28,7 +30,8 @@ _SUBMISSIONS = (AppState.NEW, AppState.ACCEPTED, AppState.REJECTED)
 
 
 class MetricsRoutes:
-    def __init__(self, recorder: Recorder, replies: Replies) -> None:
+    def __init__(self, recorder: Recorder, replies: Replies, history: History | None) -> None:
+        self._history = history
         self._recorder = recorder
         self._replies = replies
 
@@ -41,6 +44,7 @@ class MetricsRoutes:
 
     def _pieces(self) -> Iterator[bytes]:
         yield from _Scrape(self._recorder).pieces()
+        yield from accounting.families(self._recorder.tallies, self._history)
         yield generate_latest()  # the process's own, and those of a shim that runs in it
 
 

@@ -9,10 +9,11 @@ from aiohttp.typedefs import Handler
 
 from fairhorn_scheduler import PartitionReader
 
+from ...history.service import History
 from ..access import public
 from ..replies import Replies
 from ..scope import Scope
-from . import applications, cluster
+from . import applications, cluster, usage
 
 _TYPES = {
     "html": "text/html; charset=UTF-8",
@@ -33,7 +34,8 @@ View = Callable[[PartitionReader, Mapping[str, str]], object]
 
 
 class PageRoutes:
-    def __init__(self, replies: Replies) -> None:
+    def __init__(self, replies: Replies, history: History | None) -> None:
+        self._history = history
         self._replies = replies
 
     def add_to(self, app: web.Application) -> None:
@@ -42,6 +44,7 @@ class PageRoutes:
                 path = "/" if file.name == "index.html" else f"/page/{file.name}"
                 app.router.add_get(path, self._file(file.read_bytes(), content_type))
         app.router.add_get("/page/partitions", self._partitions)
+        app.router.add_get("/page/usage", self._usage)
         for view in (cluster.queues, cluster.nodes, cluster.node, applications.applications):
             app.router.add_get(f"/page/{view.__name__}", partial(self._view, view))
 
@@ -59,6 +62,11 @@ class PageRoutes:
             return [{"rm": rm.id, "partition": each.name} for rm, each in scope.again(request).partitions()]
 
         return await self._replies.json(request, scope.key, build)
+
+    async def _usage(self, request: web.Request) -> web.StreamResponse:
+        rm, partition = Scope.of(request).partition(request.query.get("partition", "default"))
+        plot = await usage.plot(self._history, rm.id, partition.name, request.query)
+        return await self._replies.json(request, object(), lambda: plot)
 
     async def _view(self, view: View, request: web.Request) -> web.StreamResponse:
         scope = Scope.of(request)

@@ -1,5 +1,6 @@
 """Turns one core's record into events and counts. It is on the hot path, so it does little."""
 
+from collections import OrderedDict, defaultdict
 from collections.abc import Sequence
 from functools import partial
 
@@ -12,6 +13,8 @@ from fairhorn_scheduler import (
     AskAdded,
     AskCancelled,
     Entry,
+    Evicted,
+    EvictionRule,
     NodeRemoved,
     Placed,
     PlaceholderReplaced,
@@ -30,6 +33,9 @@ from .event_log import EventLog
 from .tallies import QueueTally, Tallies
 
 Name = tuple[str, str]  # a partition, and an ID or a path in it
+Spent = dict[tuple[str, str], dict[str, float]]
+
+_ENDED_KEPT = 1000  # in each partition, as the core does
 
 
 class AppRecord:
@@ -39,7 +45,7 @@ class AppRecord:
         self.tally = tally
         self.state = AppState.NEW  # the one that it is counted under
         # Amounts times seconds of what was released: by kind of use, instance type and resource.
-        self.spent: dict[tuple[str, str], dict[str, float]] = {}
+        self.spent: Spent = {}
         self.placeholder_times: dict[str, float] = {}  # by the key of the ask that replaced one
 
 
@@ -48,6 +54,10 @@ class Journal:
         self.rm = rm
         self.log = log
         self.apps: dict[Name, AppRecord] = {}
+        # By partition, and then by ID and the time that it ended.
+        self.spent_by_ended: defaultdict[str, OrderedDict[tuple[str, float], Spent]] = defaultdict(
+            OrderedDict
+        )
         self.refused_allocations = 0
         self.stray_nodes = 0  # refused for naming an unknown partition
         self._tallies = tallies
@@ -148,6 +158,12 @@ class Journal:
                 tallies.entered[state] += 1
                 if state in (AppState.COMPLETED, AppState.FAILED):
                     app.tally.ended[state] += 1
+                    kept = self.spent_by_ended[partition]
+                    kept[app_id, entry.at] = app.spent
+                    if len(kept) > _ENDED_KEPT:
+                        kept.popitem(last=False)
+            case Evicted(partition, app_id) if entry.rule is not EvictionRule.MAX_RUNTIME:
+                self.apps[partition, app_id].tally.preempted[entry.rule] += 1
             case ApplicationAdded(partition, app_id, queue):
                 app = self.apps[partition, app_id] = AppRecord(self._tally(partition, queue))
                 app.tally.live[AppState.NEW] += 1

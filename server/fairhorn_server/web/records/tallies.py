@@ -2,11 +2,12 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from fairhorn_scheduler import AppState
 
 MOST_QUEUES = 1000
+_MOST_COUNTED_RESOURCES = 32  # in one queue
 OTHER_QUEUES = "other"  # no queue has this path, since all start with root
 
 _LATENCY_BOUNDS = (0.0001, 0.001, 0.01, 0.1, 1.0, 10.0, 100.0, 1000.0)
@@ -27,7 +28,17 @@ class Histogram:
 
 
 class QueueTally:
-    __slots__ = ("allocated", "ended", "live", "queues", "released", "used_types", "waits")
+    __slots__ = (
+        "allocated",
+        "ended",
+        "live",
+        "preempted",
+        "queues",
+        "released",
+        "resource_seconds",
+        "used_types",
+        "waits",
+    )
 
     def __init__(self) -> None:
         self.queues = 0  # that exist and are counted here
@@ -35,6 +46,8 @@ class QueueTally:
         self.ended: Counter[AppState] = Counter()
         self.allocated = 0
         self.released = 0
+        self.preempted: Counter[str] = Counter()  # by rule
+        self.resource_seconds: dict[str, float] = {}
         self.used_types: set[str] = set()  # the resources that scrapes have seen it use or wait for
         self.waits = Histogram(_WAIT_BOUNDS)
 
@@ -62,6 +75,13 @@ class Tallies:
         self.by_queue[path].queues += 1
         self._gone.pop(path, None)
         return path
+
+    def add_use(self, path: str, resource_seconds: Mapping[str, float]) -> None:
+        tally = self.by_queue.get(path) or self.by_queue.setdefault(OTHER_QUEUES, QueueTally())
+        totals = tally.resource_seconds
+        for name, seconds in resource_seconds.items():
+            if name in totals or len(totals) < _MOST_COUNTED_RESOURCES:
+                totals[name] = totals.get(name, 0.0) + seconds
 
     def queue_removed(self, label: str) -> None:
         tally = self.by_queue[label]

@@ -16,7 +16,7 @@ from fairhorn_scheduler import (
 
 from ...driver import clock
 from ..encoding import After, Fields, amounts, gathered, nanoseconds, present, with_lists
-from ..records.journal import AppRecord, Journal
+from ..records.journal import AppRecord, Journal, Spent
 
 NO_PRIORITY = -(2**31)
 _NEVER_STARTED_MS = -62135596800000  # Go's zero time
@@ -45,6 +45,7 @@ def _live(
     journal: Journal, partition: PartitionReader, app: ApplicationView, reasons: Iterable[WaitingAsks]
 ) -> Fields:
     used = {name: amount - app.in_placeholders.get(name, 0) for name, amount in app.allocated.items()}
+    record = journal.apps.get((partition.name, app.id))
     fields = {
         **_identity(app),
         **present(
@@ -56,7 +57,7 @@ def _live(
             maxRequestPriority=NO_PRIORITY if app.priority is None else app.priority,
             placeholderData=_placeholders(app),
         ),
-        "resourceHistory": _history(journal.apps.get((partition.name, app.id))),
+        "resourceHistory": _history(record.spent if record else {}),
     }
     return with_lists(
         fields,
@@ -65,9 +66,9 @@ def _live(
     )
 
 
-def _history(record: AppRecord | None) -> Fields:
+def _history(all_spent: Spent) -> Fields:
     history: Fields = {}
-    for (use, instance_type), spent in sorted(record.spent.items()) if record else ():
+    for (use, instance_type), spent in sorted(all_spent.items()):
         whole = {name: int(amount) for name, amount in spent.items()}
         history.setdefault(use, {})[instance_type] = amounts(whole, zeros=True)
     return history
@@ -90,7 +91,7 @@ def _requests(pending: Iterable[AskView], reasons: Iterable[WaitingAsks]) -> Ite
         )
 
 
-def ended(apps: Iterable[ApplicationView]) -> Iterator[Fields]:
+def ended(journal: Journal, apps: Iterable[ApplicationView]) -> Iterator[Fields]:
     for app in sorted(apps, key=attrgetter("id")):
         yield {
             **_identity(app),
@@ -100,7 +101,9 @@ def ended(apps: Iterable[ApplicationView]) -> Iterator[Fields]:
                 maxUsedResource=amounts(app.peak),
                 maxRequestPriority=NO_PRIORITY,
             ),
-            "resourceHistory": {},
+            "resourceHistory": _history(
+                journal.spent_by_ended[app.partition].get((app.id, app.ended_at or 0.0), {})
+            ),
         }
 
 

@@ -37,7 +37,7 @@ def state_dump(started_at: float, recorder: Recorder, scope: Scope, streams: lis
         dump["applications"] = chain.from_iterable(
             chain(
                 applications.listed(journal, each, each.application_ids()),
-                applications.ended(each.ended_applications()),
+                applications.ended(journal, each.ended_applications()),
             )
             for journal, each in found
         )

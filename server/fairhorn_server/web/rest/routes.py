@@ -66,7 +66,9 @@ def _applications(call: _Call) -> object:
         raise Failure(400, "Only the application state 'active' is allowed for a queue")
     if state in ("completed", "rejected"):
         ended, rejected = partition.ended_applications(), state == "rejected"
-        return applications.ended(app for app in ended if (app.state is AppState.REJECTED) == rejected)
+        return applications.ended(
+            journal, (app for app in ended if (app.state is AppState.REJECTED) == rejected)
+        )
     if state != "active":
         raise Failure(400, "Only these application states are allowed: active, rejected, completed")
     status = request.query.get("status", "").lower() if "state" in request.match_info else ""

@@ -8,6 +8,7 @@ import { showNode, showNodes } from "./nodes.js";
 import { showQueues } from "./queues.js";
 import * as status from "./status.js";
 import { showSummary } from "./summary.js";
+import { showUsage } from "./usage.js";
 
 const PAUSE_MS = 2000;
 const FILTERS = ["search", "queue", "show", "page", "open", "ended"];
@@ -62,17 +63,18 @@ async function load(signal) {
       get("queues", where, signal),
       get("nodes", where, signal),
       node ? get("node", { ...where, node }, signal) : null,
-    ]).then(showCluster),
+    ]).then((answers) => showCluster(where, answers)),
   ]);
   revealOpenRow();
 }
 
-function showCluster([queues, nodes, node]) {
+function showCluster(where, [queues, nodes, node]) {
   showOnly("main");
   showSummary(queues, nodes);
   showQueues(queues);
   showNodes(nodes);
   showNode(node);
+  showUsage(where, nodes.resources);
 }
 
 function showPartitions() {

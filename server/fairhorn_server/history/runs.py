@@ -1,0 +1,119 @@
+"""What one live application has used so far."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+
+from fairhorn_contract.tags import GANG_MIN, MAX_RUNTIME
+from fairhorn_contract.units import parse_duration
+from fairhorn_scheduler import ApplicationAdded, AppState, AskSpec
+
+from ..translate.values import pod_name
+from .records import GPU, Account, Application, Outcome, Replay, Tasks
+
+
+class Meter:
+    """Counts allocations of one kind, with two additions for each start or end and none for each resource.
+
+    A start at time t adds 1 to `change` and t to `offset`, and an end takes them away. By time T they have
+    then used `change * T - offset` seconds more than if nothing had changed. Times count from the last cut.
+    """
+
+    __slots__ = ("change", "ends", "offset", "tasks")
+
+    def __init__(self, tasks: Tasks) -> None:
+        self.tasks = tasks  # as of the last fold
+        self.change = 0
+        self.offset = 0.0
+        self.ends = 0
+
+
+class Run:
+    __slots__ = (
+        "account",
+        "added",
+        "allocations",
+        "folded_at",
+        "idle_since",
+        "is_stored",
+        "meter",
+        "meters",
+        "node_model",
+        "number",
+        "pod",
+        "replays",
+        "spec",
+        "started_at",
+        "state",
+        "submitted_at",
+    )
+
+    # Where the last placement was counted, which holds for the next with this spec on this model of node.
+    meter: Meter
+
+    def __init__(self, added: ApplicationAdded, number: int, now: float) -> None:
+        self.added = added
+        self.number = number
+        self.account = Account(added.partition, added.queue, added.spec.user)
+        self.state = AppState.NEW
+        self.submitted_at = self.folded_at = self.idle_since = now
+        self.started_at: float | None = None
+        self.pod: str | None = None
+        self.is_stored = False
+        self.meters: dict[tuple[object, ...], Meter] = {}
+        self.allocations: dict[str, Meter] = {}
+        self.replays: dict[tuple[Meter, float, float], Replay] = {}
+        self.spec: AskSpec | None = None
+        self.node_model: str | None = None
+
+    def meter_for(self, spec: AskSpec, node_model: str | None, asked_at: float, started_at: float) -> Meter:
+        resources = spec.resources
+        model = node_model if node_model and resources.get(GPU) else ""
+        kind = (model, spec.placeholder, *resources.items())
+        meter = self.meters.get(kind)
+        if meter is None:
+            declared = _seconds(spec.tags[MAX_RUNTIME]) if MAX_RUNTIME in spec.tags else 0.0
+            tasks = Tasks(resources, asked_at, model, spec.placeholder, spec.priority, declared)
+            meter = self.meters[kind] = Meter(tasks)
+        if asked_at < self.submitted_at:
+            self.submitted_at = asked_at
+        if not spec.placeholder and (self.started_at is None or started_at < self.started_at):
+            self.started_at, self.pod = started_at, pod_name(spec.tags) or None
+        return meter
+
+    def resized(self, old: Tasks, resources: Mapping[str, int], node_model: str, now: float) -> Meter:
+        return self.meter_for(
+            AskSpec(resources, old.priority, placeholder=old.placeholder), node_model, now, now
+        )
+
+    def application(self, now: float, *, has_ended: bool) -> Application:
+        """Its meters must have been folded."""
+        spec, ended_at = self.added.spec, now
+        if self.state in (AppState.COMPLETING, AppState.COMPLETED):
+            outcome, ended_at = Outcome.COMPLETED, self.idle_since
+        elif self.state in (AppState.FAILING, AppState.FAILED):
+            outcome = Outcome.FAILED
+        else:
+            outcome = Outcome.REMOVED if has_ended else Outcome.UNKNOWN
+        gang = spec.tags.get(GANG_MIN, "")
+        return Application(
+            self.added.partition,
+            spec.id,
+            self.added.queue,
+            spec.user,
+            spec.groups,
+            outcome,
+            self.submitted_at,
+            self.started_at,
+            ended_at,
+            pod=self.pod,
+            gang=min(int(gang), 2**31 - 1) if gang else 0,
+            tasks=[meter.tasks for meter in self.meters.values()],
+        )
+
+
+@lru_cache(maxsize=256)
+def _seconds(duration: str) -> float:
+    try:
+        return parse_duration(duration)
+    except ValueError:  # the core does not read a placeholder's
+        return 0.0
