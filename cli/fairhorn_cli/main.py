@@ -11,6 +11,7 @@ from fairhorn_cli.commands.apps import apps
 from fairhorn_cli.commands.demo import demo
 from fairhorn_cli.commands.dry_run import dry_run
 from fairhorn_cli.commands.explain import explain
+from fairhorn_cli.commands.history import history, usage
 from fairhorn_cli.commands.kube import kube
 from fairhorn_cli.commands.nodes import nodes
 from fairhorn_cli.commands.queues import queues
@@ -60,6 +61,8 @@ app.command()(nodes)
 app.command()(apps)
 app.command()(explain)
 app.command()(dry_run)
+app.command()(history)
+app.command()(usage)
 
 
 app.command()(serve)

@@ -14,6 +14,12 @@ class Format(StrEnum):
     JSON = "json"
 
 
+class ReportFormat(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    CSV = "csv"
+
+
 Scheduler = Annotated[
     str,
     typer.Option("--scheduler", metavar="ADDR", help="The scheduler's gRPC address: host:port or unix:PATH."),
@@ -42,3 +48,19 @@ Output = Annotated[
     typer.Option("--output", "-o", case_sensitive=False, help="Text for people, or JSON for programs."),
 ]
 Partition = Annotated[str, typer.Option("--partition", metavar="NAME", help="Only this partition.")]
+ReportOutput = Annotated[
+    ReportFormat,
+    typer.Option("--output", "-o", case_sensitive=False, help="Text, JSON, or CSV for spreadsheets."),
+]
+History = Annotated[
+    str,
+    typer.Option(
+        "--history",
+        metavar="FILE|URL|off",
+        help="Keep the history in this SQLite file, or at this postgresql:// URL. Default: in memory.",
+    ),
+]
+DEFAULT_RETENTION = "400d"
+HistoryRetention = Annotated[
+    str, typer.Option("--history-retention", metavar="TIME|forever", help="How long the history is kept.")
+]

@@ -4,17 +4,20 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import grpc
 
 from fairhorn_cli.terminal import fail
 from fairhorn_proto import admin_pb2 as admin
+from fairhorn_proto import history_pb2 as history
 from fairhorn_proto.admin_pb2_grpc import AdminStub
+from fairhorn_proto.history_pb2_grpc import HistoryStub
 from fairhorn_shims.client import Endpoint, SchedulerError
 from fairhorn_shims.client.errors import translate
 
 _CALL_SECONDS = 30
+_ASIDE_SECONDS = 3
 
 Response = TypeVar("Response")
 Page = TypeVar("Page", admin.ListQueuesResponse, admin.ListNodesResponse, admin.ListApplicationsResponse)
@@ -34,10 +37,11 @@ def endpoint(
 
 
 class Inspector:
-    """The Admin service's questions, asked synchronously."""
+    """The questions of the Admin and History services, asked synchronously."""
 
     def __init__(self, channel: grpc.Channel, target: Endpoint, rm_id: str) -> None:
         self._stub = AdminStub(channel)
+        self._history = HistoryStub(channel)
         self._target = target
         self._rm_id = rm_id
 
@@ -76,6 +80,39 @@ class Inspector:
     def dry_run(self, request: admin.DryRunRequest) -> admin.DryRunResponse:
         request.rm_id = self._rm_id
         return self._call(self._stub.DryRun, request)
+
+    def ended_applications(self, request: history.ListHistoryRequest) -> Iterator[history.EndedApplication]:
+        for page in self._history_pages(self._history.ListEndedApplications, request):
+            yield from page.applications
+
+    def evictions(self, request: history.ListHistoryRequest) -> Iterator[history.Eviction]:
+        for page in self._history_pages(self._history.ListEvictions, request):
+            yield from page.evictions
+
+    def usage(self, request: history.ListUsageRequest) -> Iterator[history.Usage]:
+        for page in self._history_pages(self._history.ListUsage, request):
+            yield from page.usage
+
+    def last_evictions(self, name: str, most: int) -> history.ListEvictionsResponse:
+        """Empty if the history cannot say at once: why a job waits must not wait for a database."""
+        request = history.ListHistoryRequest(name=name, newest_first=True, page_size=most)
+        request.filter.rm_id = self._rm_id
+        try:
+            return self._history.ListEvictions(
+                request, timeout=_ASIDE_SECONDS, metadata=self._target.metadata()
+            )
+        except grpc.RpcError:
+            return history.ListEvictionsResponse()
+
+    def _history_pages(
+        self, method: Callable[..., Any], request: history.ListHistoryRequest | history.ListUsageRequest
+    ) -> Iterator[Any]:
+        request.filter.rm_id = self._rm_id
+        while True:
+            yield (page := method(request, timeout=_CALL_SECONDS, metadata=self._target.metadata()))
+            request.page_token = page.next_page_token
+            if not request.page_token:
+                return
 
     def _pages(self, method: Callable[..., Page], partition: str) -> Iterator[Page]:
         token = ""
@@ -117,6 +154,8 @@ def inspecting(target: Endpoint, rm_id: str) -> Iterator[Inspector]:
 def _describe(error: grpc.RpcError, target: Endpoint) -> str:
     code, details = error.code(), error.details()
     if details and code in (grpc.StatusCode.NOT_FOUND, grpc.StatusCode.FAILED_PRECONDITION):
+        return details
+    if details and details.startswith("the history cannot be read"):  # the scheduler itself was reached
         return details
     hints = {
         grpc.StatusCode.UNAVAILABLE: " (check --scheduler, and --tls-ca if it uses TLS)",

@@ -13,9 +13,12 @@ from typer.testing import CliRunner
 
 from fairhorn_cli.main import app
 from fairhorn_proto import admin_pb2 as admin
+from fairhorn_proto import history_pb2 as history
 from fairhorn_shims.client import Endpoint
 
-SERVICE = admin.DESCRIPTOR.services_by_name["Admin"]
+SERVICES = [admin.DESCRIPTOR.services_by_name["Admin"], history.DESCRIPTOR.services_by_name["History"]]
+METHODS = {method.name: method for service in SERVICES for method in service.methods}
+NO_HISTORY = ("ListEvictions", (grpc.StatusCode.UNIMPLEMENTED, ""))
 GI = 2**30
 
 
@@ -29,7 +32,7 @@ class Script:
         with ThreadPoolExecutor(1) as pool:
             result = pool.submit(CliRunner(charset=charset).invoke, app, arguments, env=environment)
             for name, answer in [*((method, answer) for answer in answers), *then]:
-                metadata, request, call = self.channel.take_unary_unary(SERVICE.methods_by_name[name])
+                metadata, request, call = self.channel.take_unary_unary(METHODS[name])
                 self.requests.append(request)
                 self.metadata.append(dict(metadata))
                 if isinstance(answer, tuple):
@@ -41,7 +44,7 @@ class Script:
 
 @pytest.fixture
 def script(monkeypatch):
-    channel = grpc_testing.channel([SERVICE], grpc_testing.strict_real_time())
+    channel = grpc_testing.channel(SERVICES, grpc_testing.strict_real_time())
     monkeypatch.setattr(Endpoint, "channel", lambda _: nullcontext(channel))
     return Script(channel)
 
@@ -140,7 +143,9 @@ def test_explain_says_where_an_application_runs(script, allocations, last):
     answer = admin.ExplainResponse(
         explanations=[admin.Explanation(application_id="train", summary="It runs.")]
     )
-    result = script(["explain", "train"], "Explain", answer, then=[("ListAllocations", allocations)])
+    result = script(
+        ["explain", "train"], "Explain", answer, then=[("ListAllocations", allocations), NO_HISTORY]
+    )
     assert result.stdout.splitlines()[-1] == last
 
 
@@ -193,7 +198,7 @@ def test_explain_gives_cause_remedy_place_and_start(script):
             admin.Explanation(**common, allocation_key="ps", estimated_start=time.time() + 7220),
         ]
     )
-    *lines, start = script(["explain", "ml/w0"], "Explain", answer).stdout.splitlines()
+    *lines, start = script(["explain", "ml/w0"], "Explain", answer, then=[NO_HISTORY]).stdout.splitlines()
     assert script.requests[0].id == "ml/w0"
     assert lines[:9] == [
         "train in root.ml: w0 and 2 more asks like it",

@@ -15,6 +15,7 @@ from tests.kube.bench import http_get
         (["--node-selector", "pool in batch"], "--node-selector"),
         (["--scheduler", "nowhere"], "is not an address"),
         (["--token-file", "token"], "--scheduler"),
+        (["--history", "missing/history.db"], "--history"),
     ],
 )
 async def test_a_mistake_gets_one_line(kube, tmp_path, flags, saying):

@@ -7,6 +7,8 @@ import typer
 
 from fairhorn_cli import options
 
+_EVICTIONS = 5
+
 
 def explain(
     name: Annotated[
@@ -20,14 +22,14 @@ def explain(
     tls_cert: options.TlsCert = None,
     tls_key: options.TlsKey = None,
 ) -> None:
-    """Say why something waits, and what would let it start; or where it runs.
+    """Say why something waits, and what would let it start; or where it runs, or how it ended.
 
     Examples:
       fairhorn explain nightly-etl
       fairhorn explain ml/train-worker-0 -o json
     """
     from fairhorn_cli.remote import endpoint, inspecting
-    from fairhorn_cli.views import answers, layout
+    from fairhorn_cli.views import answers, layout, past
 
     with inspecting(endpoint(scheduler, token_file, tls_ca, tls_cert, tls_key), rm) as inspector:
         found = inspector.explain(name)
@@ -37,4 +39,5 @@ def explain(
         lines = list(answers.explanations(found, time.time()))
         if any(each.application_id == name for each in found):
             lines += answers.where_it_runs(inspector.allocations_of(name))
+        lines += past.evicted(inspector.last_evictions(name, _EVICTIONS), found)
     layout.show(lines)

@@ -7,7 +7,15 @@ import typer
 
 from fairhorn_cli.commands.serve import LogLevel
 from fairhorn_cli.in_cluster import Kubeconfig, Level, run_until_stopped
-from fairhorn_cli.options import TlsCa, TlsCert, TlsKey, TokenFile
+from fairhorn_cli.options import (
+    DEFAULT_RETENTION,
+    History,
+    HistoryRetention,
+    TlsCa,
+    TlsCert,
+    TlsKey,
+    TokenFile,
+)
 from fairhorn_cli.terminal import fail
 
 
@@ -85,6 +93,8 @@ def kube(
     visibility_key: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The key of --visibility-cert.")
     ] = None,
+    history: History = "",
+    history_retention: HistoryRetention = DEFAULT_RETENTION,
     scheduler: Annotated[
         str,
         typer.Option(
@@ -114,6 +124,8 @@ def kube(
         fail("--token-file and the --tls options are for reaching a scheduler: give --scheduler too", 2)
     if scheduler and tokens:
         fail("--tokens guards the shim's own scheduler; with --scheduler, give it to `fairhorn serve`", 2)
+    if scheduler and history:
+        fail("--history is the scheduler's; with --scheduler, give it to `fairhorn serve`", 2)
     served = None
     if _unless_off(visibility):
         if not (visibility_cert and visibility_key):
@@ -124,6 +136,7 @@ def kube(
 
     from fairhorn_cli.kube.process import Surroundings, run
     from fairhorn_cli.remote import endpoint
+    from fairhorn_cli.times import retention
     from fairhorn_server import StartupError
     from fairhorn_shims.client import SchedulerError
     from fairhorn_shims.kube import Options, OptionsError
@@ -151,6 +164,8 @@ def kube(
         visibility=served,
         tokens=tokens,
         insecure=insecure,
+        history=history,
+        history_retention=retention(history_retention),
     )
     try:
         run_until_stopped(run(options, around), log_level)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fairhorn_cli.options import DEFAULT_SCHEDULER
+from fairhorn_cli.options import DEFAULT_RETENTION, DEFAULT_SCHEDULER, History, HistoryRetention
 from fairhorn_cli.terminal import fail
 
 
@@ -45,6 +45,8 @@ def serve(
     insecure: Annotated[
         bool, typer.Option("--insecure", help="Listen beyond loopback without authentication.")
     ] = False,
+    history: History = "",
+    history_retention: HistoryRetention = DEFAULT_RETENTION,
     log_level: Annotated[
         LogLevel, typer.Option(case_sensitive=False, help="The least that is logged.")
     ] = LogLevel.INFO,
@@ -55,10 +57,12 @@ def serve(
 
     Examples:
       fairhorn serve
+      fairhorn serve --history /var/lib/fairhorn/history.db
       fairhorn serve --config queues.yaml --grpc unix:/run/fairhorn.sock --http off
       fairhorn serve --grpc 0.0.0.0:9070 --tokens tokens --tls-cert tls.crt --tls-key tls.key
     """
     import fairhorn_server
+    from fairhorn_cli.times import retention
 
     fairhorn_server.configure_logging(log_level)
     settings = fairhorn_server.Settings(
@@ -70,6 +74,8 @@ def serve(
         tls_key=tls_key,
         tls_client_ca=tls_client_ca,
         insecure=insecure,
+        history=history,
+        history_retention=retention(history_retention),
     )
     try:
         fairhorn_server.serve(settings)

@@ -7,7 +7,7 @@ import contextlib
 import functools
 import gc
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -39,6 +39,8 @@ class Surroundings:
     visibility: tuple[str, Path, Path] | None = None  # the address, the certificate and its key
     tokens: Path | None
     insecure: bool
+    history: str = field(default="", repr=False)
+    history_retention: float = Settings.history_retention
 
 
 async def run(options: Options, around: Surroundings) -> None:
@@ -62,7 +64,12 @@ async def run(options: Options, around: Surroundings) -> None:
         server = None
         if around.scheduler is None:
             settings = Settings(
-                grpc=endpoint.address, http=around.http, tokens=around.tokens, insecure=around.insecure
+                grpc=endpoint.address,
+                http=around.http,
+                tokens=around.tokens,
+                insecure=around.insecure,
+                history=around.history,
+                history_retention=around.history_retention,
             )
             middlewares = [_only_while_leading(shim)] if around.http else []
             server = await stack.enter_async_context(

@@ -1,4 +1,4 @@
-"""`--admin`: the reading calls of fairhorn.v1.Admin, answered with what only the shim knows added."""
+"""`--admin`: the reading calls of fairhorn.v1, answered with what only the shim knows added."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -8,7 +8,9 @@ from typing import Any, NoReturn, TypeVar
 import grpc
 
 from fairhorn_proto import admin_pb2 as admin
+from fairhorn_proto import history_pb2 as history
 from fairhorn_proto.admin_pb2_grpc import AdminServicer, AdminStub, add_AdminServicer_to_server
+from fairhorn_proto.history_pb2_grpc import HistoryServicer, HistoryStub, add_HistoryServicer_to_server
 from fairhorn_shims.client import SchedulerError
 from fairhorn_shims.kube.answers.questions import explain, for_reader
 from fairhorn_shims.kube.options import OptionsError
@@ -26,7 +28,9 @@ async def serve_admin(address: str, shim: Shim) -> AsyncIterator[None]:
     """There is no authentication, so the address must be one that only this machine can reach."""
     # With SO_REUSEPORT, a second shim on the port would silently get half of the calls.
     server = grpc.aio.server(options=[("grpc.so_reuseport", 0)])
-    add_AdminServicer_to_server(_Front(shim), server)
+    front = _Front(shim)
+    add_AdminServicer_to_server(front, server)
+    add_HistoryServicer_to_server(front, server)
     try:
         server.add_insecure_port(address)
     except RuntimeError:
@@ -38,7 +42,7 @@ async def serve_admin(address: str, shim: Shim) -> AsyncIterator[None]:
         await server.stop(None)
 
 
-class _Front(AdminServicer):
+class _Front(AdminServicer, HistoryServicer):
     def __init__(self, shim: Shim) -> None:
         self._shim = shim
 
@@ -107,6 +111,20 @@ class _Front(AdminServicer):
             finally:
                 reading.cancel()
 
+    async def ListEndedApplications(self, request: history.ListHistoryRequest, context: Call) -> Any:
+        return await self._ask_history("ListEndedApplications", request, context)
+
+    async def ListEvictions(self, request: history.ListHistoryRequest, context: Call) -> Any:
+        return await self._ask_history("ListEvictions", request, context)
+
+    async def ListUsage(self, request: history.ListUsageRequest, context: Call) -> Any:
+        return await self._ask_history("ListUsage", request, context)
+
+    async def _ask_history(self, method: str, request: Any, context: Call) -> Any:
+        request.filter.rm_id = (await self._term(context, request.filter.rm_id)).context.rm_id
+        async with self._scheduler(context, HistoryStub) as stub:
+            return await getattr(stub, method)(request, metadata=self._shim.endpoint.metadata())
+
     async def _forward(
         self, method: Callable[[Any], Any], request: Any, context: Call, _kind: type[Response]
     ) -> Response:
@@ -116,10 +134,12 @@ class _Front(AdminServicer):
         return response
 
     @asynccontextmanager
-    async def _scheduler(self, context: Call) -> AsyncIterator[Any]:
+    async def _scheduler(
+        self, context: Call, service: Callable[[Any], Any] = AdminStub
+    ) -> AsyncIterator[Any]:
         try:
             async with self._shim.endpoint.async_channel() as channel:
-                yield AdminStub(channel)
+                yield service(channel)
         except grpc.aio.AioRpcError as error:
             await context.abort(error.code(), error.details() or "")
         except SchedulerError as error:

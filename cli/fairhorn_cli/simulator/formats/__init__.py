@@ -7,13 +7,14 @@ from fairhorn_contract.bounds import MAX_ASKS, MAX_NODES
 from fairhorn_contract.text import quote
 
 from ..model import Job, Node
-from . import alibaba, plain, swf
+from . import alibaba, history, plain, swf
 from .source import InputError, Source
 from .table import read_table
 
 __all__ = ["InputError", "Source", "read_jobs", "read_nodes"]
 
 _Item = TypeVar("_Item", Job, Node)
+_JOB_READERS = {plain.JOBS: plain.jobs, alibaba.PODS: alibaba.jobs, history.APPLICATIONS: history.jobs}
 
 
 def read_nodes(source: Source) -> list[Node]:
@@ -27,8 +28,8 @@ def read_jobs(source: Source, nodes: Sequence[Node]) -> list[Job]:
     if swf.recognises(source):
         found = swf.jobs(source, nodes)
     else:
-        table = read_table(source, plain.JOBS, alibaba.PODS)
-        found = alibaba.jobs(table) if table.layout is alibaba.PODS else plain.jobs(table)
+        table = read_table(source, *_JOB_READERS)
+        found = _JOB_READERS[table.layout](table)
     return list(_checked(source, found, "job", MAX_ASKS))
 
 

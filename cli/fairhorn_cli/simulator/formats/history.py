@@ -1,0 +1,77 @@
+"""The CSV of `fairhorn history`. Each size of task in an application becomes a job."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain, count
+from typing import Annotated, TypeVar
+
+from msgspec import Meta, Struct, json
+
+from fairhorn_cli.spreadsheet import from_cell
+
+from ..model import Job
+from .table import Layout, Table
+from .values import moment, whole
+
+T = TypeVar("T")
+_Seconds = Annotated[float, Meta(ge=0, le=2**32)]
+
+APPLICATIONS = Layout(
+    required=("application", "submitted", "tasks"),
+    optional=(
+        *("partition", "queue", "user", "groups", "gang"),
+        *("outcome", "started", "ended", "wait_seconds", "evictions", "reason"),
+    ),
+    is_extra=lambda title: title.lower().startswith(("hours:", "gib_hours:")),
+)
+
+
+class _Tasks(Struct):
+    count: Annotated[int, Meta(ge=1)]
+    resources: Annotated[dict[str, Annotated[int, Meta(ge=0)]], Meta(min_length=1)]
+    runtime: _Seconds
+    delay: _Seconds = 0.0
+    priority: int = 0
+    declared_runtime: _Seconds = 0.0
+
+
+def jobs(table: Table) -> Iterator[tuple[int, Job]]:
+    names: dict[str, Iterator[str]] = {}
+    used: set[str] = set()
+    never_ran = 0
+    for row in table.rows():
+        kinds: list[_Tasks] = row.value("tasks", partial(_decoded, list[_Tasks]), [])
+        never_ran += not kinds
+        name, queue = from_cell(row.text("application")), from_cell(row.text("queue"))
+        submitted, gang = row.value("submitted", moment, 0.0), row.value("gang", whole, 0)
+        groups: tuple[str, ...] = row.value("groups", partial(_decoded, tuple[str, ...]), ())
+        # A name comes again with each run of a nightly job.
+        choices = names.setdefault(name, chain([name], map(partial("{}~{}".format, name), count(2))))
+        for tasks in kinds:
+            used.add(free := next(each for each in choices if each not in used))
+            declared = tasks.declared_runtime
+            job = Job(
+                name=free,
+                submit=submitted + tasks.delay,
+                # The time that it took to stop is no overrun.
+                runtime=min(tasks.runtime, declared) if declared else tasks.runtime,
+                declared_runtime=declared,
+                resources=tasks.resources,
+                count=tasks.count,
+                gang=min(gang, tasks.count),
+                priority=tasks.priority,
+                queue=queue,
+                namespace=queue.rpartition(".")[2],  # for rules that made the queue from a namespace
+                user=from_cell(row.text("user")),
+                groups=groups,
+            )
+            yield row.line, job
+    if never_ran:
+        table.source.warn(0, f"applications that never ran are left out: {never_ran}")
+
+
+def _decoded(kind: type[T], text: str) -> T:
+    try:
+        return json.decode(text, type=kind)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
