@@ -129,13 +129,15 @@ class Driver:
 
 
 @asynccontextmanager
-async def driving(workload: Workload, *, floor: bool = False, http: bool = False) -> AsyncIterator[Driver]:
+async def driving(
+    workload: Workload, *, floor: bool = False, http: bool = False, flags: Sequence[str] = ()
+) -> AsyncIterator[Driver]:
     """A new server, with the workload's nodes and applications."""
     address, web = free_address(), free_address() if http else "off"
     command = (
         ["benchmarks.floor", address]
         if floor
-        else ["fairhorn_cli", "serve", "--grpc", address, "--http", web]
+        else ["fairhorn_cli", "serve", "--grpc", address, "--http", web, *flags]
     )
     options = [("grpc.enable_http_proxy", 0), ("grpc.max_reconnect_backoff_ms", 100)]
     with child(sys.executable, "-m", *command) as server:

@@ -42,6 +42,17 @@ scheduler:
   resources:
     requests: {cpu: 500m, memory: 512Mi}
 
+# Where ended applications, evictions and use are kept. With neither `secret` nor `claim` they are in the
+# leader's memory, and budgets and past shares start from zero with each leader.
+history:
+  # A Secret with a postgresql:// URL under `secretKey`.
+  secret: ""
+  secretKey: uri
+  # Or a PersistentVolumeClaim for a SQLite file. It needs scheduler.replicas: 1.
+  claim: ""
+  # Such as 90d, or forever.
+  retention: 400d
+
 # The API behind `kubectl fairhorn explain`. A cluster can have one, and while the API server cannot
 # reach it, namespaces cannot finish being deleted.
 visibility:

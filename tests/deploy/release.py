@@ -48,7 +48,12 @@ class Release:
             for argument in spec["containers"][0]["args"]
         ]
         address = next(argument for argument in arguments if argument.startswith("--http=")).partition("=")[2]
-        process = self._fairhorn(*arguments, "--kubeconfig", kubeconfig, *overrides)
+        env = {}
+        for variable in spec["containers"][0].get("env", ()):
+            source = variable["valueFrom"]["secretKeyRef"]
+            held = secret(await self._admin.get(f"/api/v1/{IN_RELEASE}/secrets/{source['name']}"))
+            env[variable["name"]] = held[source["key"]]
+        process = self._fairhorn(*arguments, "--kubeconfig", kubeconfig, *overrides, env=env)
         self.processes.append(process)
         await until_ready(process, address)
         return process, address

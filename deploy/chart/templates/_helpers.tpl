@@ -79,7 +79,8 @@ subjects:
 {{- end }}
 
 {{/* A part's service account, Deployment and disruption budget. Also takes `args`, `ports` by name,
-and optionally a `tlsSecret` to mount at /etc/tls and a `secret` to mount at /etc/fairhorn. */}}
+and optionally `env`, a `tlsSecret` to mount at /etc/tls, a `secret` to mount at /etc/fairhorn, and a
+`claim` to mount at /var/lib/fairhorn. */}}
 {{- define "fairhorn.workload" -}}
 {{- $values := .root.Values }}
 {{- $own := index $values .part }}
@@ -93,6 +94,11 @@ kind: Deployment
 {{ include "fairhorn.metadata" . }}
 spec:
   replicas: {{ $own.replicas }}
+  {{- if .claim }}
+  # The old pod goes first, as a volume may be attached to only one node. `Recreate` would say so too,
+  # but an existing Deployment cannot be patched to it.
+  strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}
+  {{- end }}
   selector:
     matchLabels:
       {{- include "fairhorn.selector" . | nindent 6 }}
@@ -135,6 +141,9 @@ spec:
         {{- with $values.runAsUser }}
         runAsUser: {{ int . }}
         runAsGroup: {{ int . }}
+        {{- if $.claim }}
+        fsGroup: {{ int . }}
+        {{- end }}
         {{- end }}
         seccompProfile: {type: RuntimeDefault}
       containers:
@@ -146,6 +155,9 @@ spec:
             {{- range concat .args (list (printf "--http=:%d" .ports.http) (print "--log-level=" $values.logLevel)) $own.extraArgs }}
             - {{ quote . }}
             {{- end }}
+          {{- with .env }}
+          env: {{ toJson . }}
+          {{- end }}
           ports:
             {{- range $name, $port := .ports }}
             - {name: {{ $name }}, containerPort: {{ $port }}}
@@ -175,10 +187,16 @@ spec:
             {{- if .tlsSecret }}
             - {name: tls, mountPath: /etc/tls, readOnly: true}
             {{- end }}
+            {{- if .claim }}
+            - {name: data, mountPath: /var/lib/fairhorn}
+            {{- end }}
       volumes:
         - {name: tmp, emptyDir: {sizeLimit: 16Mi}}
         {{- with .secret }}
         - {name: secret, secret: {secretName: {{ quote . }}}}
+        {{- end }}
+        {{- with .claim }}
+        - {name: data, persistentVolumeClaim: {claimName: {{ quote . }}}}
         {{- end }}
         {{- with .tlsSecret }}
         - {name: tls, secret: {secretName: {{ quote . }}}}

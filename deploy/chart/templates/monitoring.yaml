@@ -47,6 +47,13 @@ spec:
             summary: Fairhorn refused its queue configuration, so the latest change is not in force.
             description: >-
               The cause is in `kubectl -n {{ include "fairhorn.configNamespace" . }} describe configmap yunikorn-configs`.
+        - alert: FairhornHistoryFailing
+          expr: max by (namespace, job) (fairhorn_history_failing{ {{- $ours -}} }) == 1
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: Fairhorn cannot write its history. Records wait in memory, and are dropped when that is full.
+            description: The cause is in `kubectl -n {{ .Release.Namespace }} logs deploy/{{ $job }}`.
         - alert: FairhornLongWait
           # Only leaves have applications of their own; a parent would repeat its child's alert.
           expr: >-

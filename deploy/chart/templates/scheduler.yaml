@@ -12,6 +12,20 @@
 {{- if $values.observe }}{{ $args = append $args "--observe" }}{{ end }}
 {{- $args = append $args (ternary "--insecure" "--tokens=/etc/fairhorn/tokens" $values.http.insecure) }}
 {{- $secret := ternary "" ($values.http.tokenSecret | default $name) $values.http.insecure }}
+{{- $history := .Values.history | default dict }}
+{{- $env := list }}
+{{- with $history.retention }}{{ $args = append $args (print "--history-retention=" .) }}{{ end }}
+{{- with $history.secret }}
+{{- $source := dict "secretKeyRef" (dict "name" . "key" ($history.secretKey | default "uri")) }}
+{{- $env = list (dict "name" "FAIRHORN_HISTORY" "valueFrom" $source) }}
+{{- end }}
+{{- if $history.claim }}
+{{- if $history.secret }}{{ fail "set history.secret or history.claim, not both" }}{{ end }}
+{{- if gt (int $values.replicas) 1 }}
+{{- fail "replicas cannot share history.claim: set scheduler.replicas to 1, or use PostgreSQL through history.secret" }}
+{{- end }}
+{{- $args = append $args "--history=/var/lib/fairhorn/history.db" }}
+{{- end }}
 {{- $ports := dict "http" 9080 }}
 {{- $tlsSecret := "" }}
 {{- if include "fairhorn.visibility" . }}
@@ -19,7 +33,7 @@
 {{- $tlsSecret = print $name "-api" }}
 {{- $args = concat $args (list (printf "--visibility=:%d" $ports.visibility) "--visibility-cert=/etc/tls/tls.crt" "--visibility-key=/etc/tls/tls.key") }}
 {{- end }}
-{{ include "fairhorn.workload" (merge (dict "args" $args "ports" $ports "tlsSecret" $tlsSecret "secret" $secret) $part) }}
+{{ include "fairhorn.workload" (merge (dict "args" $args "ports" $ports "tlsSecret" $tlsSecret "secret" $secret "env" $env "claim" $history.claim) $part) }}
 ---
 # Headless, so that Prometheus finds each replica. Only the leader has the page and REST.
 apiVersion: v1
