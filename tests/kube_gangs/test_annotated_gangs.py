@@ -55,7 +55,7 @@ async def test_a_job_starts_whole_and_finishes_over_retries_and_a_restart(kube, 
 
 
 async def test_who_is_in_a_gang(kube, admin):
-    await admin.install_kinds("plugins-podgroups")
+    await admin.install_kinds("plugins-podgroups", "volcano-podgroups")
     await admin.create(node("a", {"cpu": "20"}))
     await kube.start_with(leaf("default"))
 
@@ -80,6 +80,11 @@ async def test_who_is_in_a_gang(kube, admin):
     await admin.create(plugins_group("explicit", 1))
     await kube.place(annotated("grouped", "9", "h", labels={"scheduling.x-k8s.io/pod-group": "explicit"}))
     await kube.place(annotated("single", "1"))
+
+    # Volcano's controller may yet give its pods a group.
+    late = annotated("late", "1")
+    late["metadata"]["annotations"]["scheduling.volcano.sh/queue-name"] = "ml"
+    await kube.waits(await admin.create(late), "SchedulingSkipped", "Volcano's controller")
 
     # Pods beyond the minimum are elastic.
     enough = [annotated(f"elastic-{n}", "2", "elastic") for n in range(2)]

@@ -60,7 +60,7 @@ class Dialect(ABC):
         """Raises Held if the dialect's objects ask what cannot be done for a pod, whatever its gang."""
 
     def application_for(self, record: PodRecord, spec: ApplicationSpec) -> ApplicationSpec:
-        """For a pod that is in no gang. May raise Held, unless the pod has a node."""
+        """For a pod that names no PodGroup or task group. May raise Held, unless the pod has a node."""
         return spec
 
     def gang_over(self, key: GangKey) -> None:  # noqa: B027

@@ -13,6 +13,7 @@ from fairhorn_shims.kube.gangs.pod_groups.plugins import SchedulerPlugins
 from fairhorn_shims.kube.gangs.pod_groups.volcano import Volcano
 from fairhorn_shims.kube.gangs.task_groups.dialect import TaskGroups
 from fairhorn_shims.kube.gangs.workloads.annotated import Annotated
+from fairhorn_shims.kube.gangs.workloads.gang import WorkloadGang
 from fairhorn_shims.kube.gangs.workloads.job_set import JobSets
 from fairhorn_shims.kube.gangs.workloads.jobs import Jobs
 from fairhorn_shims.kube.gangs.workloads.leader_worker_set import LeaderWorkerSets
@@ -78,11 +79,10 @@ class Gangs(Extension):
         for dialect in () if record.node else self._dialects:
             dialect.require_supported(record.pod)
         gang = self._by_pod.get(record.uid) or self._gangs.get((spec.namespace, spec.id))
-        if gang:
-            return gang.application_for(record, spec)
-        for dialect in self._dialects:
-            spec = dialect.application_for(record, spec)
-        return spec
+        if gang is None or isinstance(gang, WorkloadGang):
+            for dialect in self._dialects:
+                spec = dialect.application_for(record, spec)
+        return gang.application_for(record, spec) if gang else spec
 
     def application_started(self, app: App) -> None:
         gang = self._by_pod.get(app.originator) or self._gangs.get((app.spec.namespace, app.spec.id))
