@@ -4,13 +4,9 @@ The others here are the read side, for Fairhorn's own server and command line. L
 may change in any release.
 """
 
-from .app_tags import is_forced as is_forced
 from .config import Config, ConfigError, load_config
-from .insight.answers import Cause as Cause
-from .insight.answers import DryRun as DryRun
-from .insight.answers import Explanation as Explanation
-from .insight.answers import Reason as Reason
-from .insight.answers import WaitingAsks as WaitingAsks
+from .config.app_tags import is_forced as is_forced
+from .config.placement import RECOVERY_QUEUE as RECOVERY_QUEUE
 from .messages import (
     ApplicationSpec,
     AppState,
@@ -22,7 +18,6 @@ from .messages import (
     StateChanged,
     Termination,
 )
-from .placement import RECOVERY_QUEUE as RECOVERY_QUEUE
 from .record import AllocationReleased as AllocationReleased
 from .record import ApplicationAdded as ApplicationAdded
 from .record import ApplicationRejected as ApplicationRejected
@@ -54,6 +49,11 @@ from .views.frozen import QueueView as QueueView
 from .views.frozen import UsageKind as UsageKind
 from .views.frozen import UsageView as UsageView
 from .views.reader import PartitionReader as PartitionReader
+from .views.why.answers import Cause as Cause
+from .views.why.answers import DryRun as DryRun
+from .views.why.answers import Explanation as Explanation
+from .views.why.answers import Reason as Reason
+from .views.why.answers import WaitingAsks as WaitingAsks
 
 __all__ = [
     "AppState",

@@ -6,15 +6,18 @@ from math import inf
 
 from fairhorn_contract.constraints import matches
 
+from .books.partition import Partition
+from .line.line import Line, rank_of
+from .line.parking import Parking
+from .model.application import Application
+from .model.ask import Ask, Ending, age_order
+from .model.contender import Contender
+from .model.demand import Group, parts_of
+from .model.limit import Limit
+from .model.queue import Queue
+from .model.reservation import Tier
+from .model.resources import Resources, add, total_of, without_zeros
 from .scheduler import Scheduler
-from .state.application import Application
-from .state.ask import Ask, age_order
-from .state.limit import Limit
-from .state.line import Group, rank_of
-from .state.member import Member
-from .state.partition import Partition
-from .state.queue import Queue
-from .state.resources import Resources, add, total_of, without_zeros
 
 
 class Miscount(AssertionError):
@@ -23,9 +26,11 @@ class Miscount(AssertionError):
 
 def check(scheduler: Scheduler) -> None:
     """Raises Miscount at the first book that is wrong."""
-    for partition in scheduler.partitions.values():
-        for recount in (_nodes, _index, _applications, _limits, _reservations, _line, _parking, _topology):
-            recount(partition)
+    for engine in scheduler._engines.values():
+        for recount in (_nodes, _index, _applications, _limits, _reservations, _peers):
+            recount(engine.partition)
+        _line(engine.partition, engine.commit.line)
+        _parking(engine.partition, engine.commit.line.parking)
 
 
 def _same(what: str, kept: object, recounted: object) -> None:
@@ -58,12 +63,17 @@ def _nodes(partition: Partition) -> None:
         for held in node.holds.values():
             add(left, held.items(), -1)
         _same_amounts(f"room on {node.id}", node.room, left)
-        permanent = [ask for ask in node.allocations if ask.foreign or ask.shape.required_node]
-        _same_amounts(f"permanent use of {node.id}", node.permanent, _total(permanent))
+        asks = list(node.allocations)
+        _same_amounts(f"foreign use of {node.id}", node.occupied, _total([a for a in asks if a.foreign]))
+        _same_amounts(f"what leaves {node.id}", node.leaving, _total([a for a in asks if a.being_freed]))
+        _same(f"the key holders on {node.id}", set(node.key_holders), {a for a in asks if a.shape.keys})
     _same("the capacity", ledger.capacity, capacity)
     _same("the releases in progress", set(ledger.leaving), {ask for ask in placed if ask.being_freed})
-    endings = sorted((ask.ends_at, ask.number, ask) for ask in placed if ask.terms.span < inf)
-    _same("the declared endings", ledger.endings, endings)
+    _same("the declared runtimes", ledger.timed, sum(ask.terms.span < inf for ask in placed))
+    doubtful = {
+        a for a in placed if not a.foreign and (a.terms.lasts or a.overdue or a.outlasted_since < inf)
+    }
+    _same("the work that may not end", set(ledger.doubtful), doubtful)
 
 
 def _index(partition: Partition) -> None:
@@ -89,14 +99,15 @@ def _applications(partition: Partition) -> None:
         _same_amounts(f"what {app.id} waits for", app.pending(), _total(waiting))
         _same(f"the allocations of {app.id}", app.placed, len(placed))
         _same(
-            f"the placeholders of {app.id}", app.placeholders, sum(a.terms.spec.placeholder for a in placed)
+            f"the placeholders of {app.id}",
+            app.placed_placeholders,
+            sum(a.terms.spec.placeholder for a in placed),
         )
         _same(f"the slot of {app.id}", app.has_slot, app.counts_as_running())
-        aside = [*app.gang.held_back, *app.gang.swaps.values()] if app.gang else []
         in_line = [ask for group in app.groups.values() for ask in group.asks]
-        _same(f"the waiting asks of {app.id}", Counter([*aside, *in_line]), Counter(waiting))
+        _same(f"the waiting asks of {app.id}", Counter([*app.withheld(), *in_line]), Counter(waiting))
         if gang := app.gang:
-            members = {ask for ask in placed if gang.includes(ask) and not ask.being_freed}
+            members = {ask for ask in placed if gang.includes(ask) and not ask.stopping}
             _same(f"the gang of {app.id}", set(gang.members), members)
 
 
@@ -114,7 +125,10 @@ def _limits(partition: Partition) -> None:
         placed = [ask for app in apps for ask in app.allocations()]
         _same_amounts(f"the usage of {limit}", limit.used, _total(placed))
         _same_amounts(f"what leaves {limit}", limit.leaving, _total([a for a in placed if a.being_freed]))
-        _same(f"the applications of {limit}", limit.members, len(apps))
+        _same_amounts(f"what is overdue at {limit}", limit.overdue, _total([a for a in placed if a.overdue]))
+        endings = sorted(Ending(a.ends_at, a.number, a) for a in placed if a.terms.span < inf and limit.max)
+        _same(f"the declared endings at {limit}", limit.endings, endings)
+        _same(f"the applications of {limit}", limit.applications, len(apps))
         _same(f"the running applications of {limit}", limit.running_apps, sum(app.has_slot for app in apps))
         holds = [held for held in partition.reservations if limit in held.limits]
         _same(f"the holds at {limit}", set(limit.holds), set(holds))
@@ -131,51 +145,73 @@ def _reservations(partition: Partition) -> None:
     _same("the held nodes", set(partition.ledger.held_nodes), {node for node, _ in holds})
     _same("the holders", sum(partition.ledger.holding_standings.values()), sum(bool(r.nodes) for r in by_app))
     for held in by_app:
-        _same_amounts(
-            f"the size of a reservation of {held.app.id}", dict(held.total), _total(list(held.asks))
-        )
-        out_of_line = [ask.key for ask in held.asks if ask.group is None and not held.vacancy]
-        _same("reserved asks that are not in line", out_of_line, [])
+        if held.assignments and held.is_intact:
+            planned = _total([ask for ask, _ in held.assignments])
+            _same_amounts(f"the size of a reservation of {held.app.id}", dict(held.total), planned)
+        if held.tier is not Tier.VACANCY:
+            _same("reserved asks that do not wait", [ask.key for ask in held.asks if not ask.is_waiting], [])
 
 
-def _line(partition: Partition) -> None:
-    def groups_below(member: Member) -> list[Group]:
-        entries: list[Member] | list[Group]
-        if isinstance(member, Queue):
-            below = {each: groups_below(each) for each in (*member.children.values(), *member.apps.values())}
+def _line(partition: Partition, line: Line) -> None:
+    ranks_are_current = not (line.released or partition.scales_are_stale)
+
+    def groups_below(contender: Contender) -> list[Group]:
+        entries: list[Contender] | list[Group]
+        if isinstance(contender, Queue):
+            below = {
+                each: groups_below(each) for each in (*contender.children.values(), *contender.apps.values())
+            }
             entries = [each for each, groups in below.items() if groups]
             found = [group for groups in below.values() for group in groups]
-            _same(f"the priorities in {member.path}", member.priorities, sorted(e.priority for e in entries))
-        elif isinstance(member, Application):
-            entries = found = list(member.groups.values())
-        _same(f"the order in {member.tie}", member.order, sorted(entry.rank or [] for entry in entries))
-        _same(f"the lanes below {member.tie}", member.lanes, Counter(group.lane for group in found))
-        if found and member.parent and not partition.changes.any:
-            rank = rank_of(member, member.parent, member.priority, member.scale.dominant_share(member.used))
-            _same(f"the rank of {member.tie}", member.rank, rank)
+            _same(
+                f"the priorities in {contender.path}",
+                contender.priorities,
+                sorted(e.priority for e in entries),
+            )
+        elif isinstance(contender, Application):
+            entries = found = list(contender.groups.values())
+        _same(f"the order in {contender.tie}", contender.order, sorted(entry.rank or [] for entry in entries))
+        _same(f"the lanes below {contender.tie}", contender.lanes, Counter(group.lane for group in found))
+        if found and contender.parent and ranks_are_current:
+            rank = rank_of(
+                contender,
+                contender.parent,
+                contender.priority,
+                contender.scale.dominant_share(contender.used),
+            )
+            _same(f"the rank of {contender.tie}", contender.rank, rank)
         return found
 
     for group in groups_below(partition.queues.root):
         _same("the group of an ask", {ask.group for ask in group.asks}, {group})
         _same(f"the limits in a lane of {group.app.id}", group.lane.limits, group.app.limits)
-        if not group.together:
+        _same(
+            "the reservation of a group",
+            {ask.reservation for ask in group.asks},
+            {group.lane.demand.reservation},
+        )
+        if group.together:
+            _same("the shapes of a gang", parts_of(group.asks), group.lane.demand.parts)
+        else:
             _same("the order in a group", list(group.asks), sorted(group.asks, key=age_order))
-            _same("the shape of a group", {((ask.shape, 1),) for ask in group.asks}, {group.lane.need.parts})
+            _same(
+                "the shape of a group", {((ask.shape, 1),) for ask in group.asks}, {group.lane.demand.parts}
+            )
 
 
-def _parking(partition: Partition) -> None:
-    parking, in_use = partition.line.parking, partition.queues.root.lanes
-    lanes = {lane: lane.groups for need in parking.needs.values() for lane in need.lanes.values()}
+def _parking(partition: Partition, parking: Parking) -> None:
+    in_use = partition.queues.root.lanes
+    lanes = {lane: lane.groups for demand in parking.demands.values() for lane in demand.lanes.values()}
     _same("the lanes", lanes, in_use)
     places = (parking.open, *parking.for_nodes.values(), *parking.on_limit.values())
     _same("where the lanes are", Counter(lane for place in places for lane in place), Counter(list(in_use)))
 
 
-def _topology(partition: Partition) -> None:
+def _peers(partition: Partition) -> None:
     asks, placed = list(partition.all_asks()), _placed(partition)
     users = Counter(census for ask in asks if ask.shape.peers for census in ask.shape.peers.declared())
-    _same("the censuses", {census: census.users for census in partition.topology.censuses.values()}, users)
-    for census in users:
+    _same("the censuses", {census: census.users for census in partition.peers.censuses.values()}, users)
+    for census in [census for census in users if census not in partition.peers.unfilled]:
         selected = {ask for ask in asks if matches(census.key.select, ask.terms.constraints.labels)}
         marked = {ask for ask in asks if ask.shape.peers and census in ask.shape.peers.counted_in}
         _same("the asks that a census selects", marked, selected)
@@ -188,10 +224,11 @@ def _topology(partition: Partition) -> None:
         ]
         for kept, counted in ((census.selected, selected), (census.declarers, declarers)):
             domains = Counter(census.domain_of(ask.node) for ask in counted if ask.node)
-            _same("a census", kept, {domain: n for domain, n in domains.items() if domain is not None})
+            sizes = {domain: len(there) for domain, there in kept.items()}
+            _same("a census", sizes, {domain: n for domain, n in domains.items() if domain is not None})
         if census.role == "spread":
             eligible = {census.domain_of(node) for node in partition.nodes.values()} - {None}
-            fewest = min((census.selected.get(domain or "", 0) for domain in eligible), default=0)
+            fewest = min((len(census.selected.get(domain or "", ())) for domain in eligible), default=0)
             _same(
                 "a spread's domains and lowest count",
                 (set(census.domains), census.lowest()),

@@ -2,16 +2,27 @@
 
 from collections.abc import Mapping
 
+from .books.partition import Partition
 from .config import Config, ConfigError, PartitionConfig, Problem
-from .intake import applications, asks, nodes
-from .intake.reload import reconfigure
-from .intake.terms import TermsReader
+from .engine import applications, nodes
+from .engine.asks import AskIntake
+from .engine.commit import Committer
+from .engine.reload import reconfigure
+from .engine.scheduling import Pass
 from .messages import ApplicationSpec, AskSpec, Decision, Rejected, Termination
-from .policy.allocator import Allocator
+from .model.clock import Clock
 from .record import Record
-from .state.partition import Partition
-from .state.timers import Clock
 from .views.reader import Reader
+
+
+class _Engine:
+    """What drives one partition."""
+
+    def __init__(self, partition: Partition) -> None:
+        self.partition = partition
+        self.commit = Committer(partition)
+        self.asks = AskIntake(self.commit)
+        self.scheduling = Pass(self.commit)
 
 
 class Scheduler:
@@ -25,11 +36,11 @@ class Scheduler:
     def __init__(self, config: Config, now: float = 0.0) -> None:
         self.config = config
         self.partitions: dict[str, Partition] = {}
-        self.reader = Reader(self)
+        self.reader = Reader(self.partitions)
         self.record = Record()
         self._clock = Clock(now)
-        self._allocators: dict[str, Allocator] = {}
-        self._readers: dict[str, TermsReader] = {}
+        self._engines: dict[str, _Engine] = {}
+        self._timers_are_due = False
         self._reloads = 0
         for partition in config.partitions:
             self._add_partition(partition)
@@ -44,14 +55,17 @@ class Scheduler:
         return self._reloads, sum(partition.version for partition in self.partitions.values())
 
     def advance(self, now: float) -> None:
-        self._clock.advance(now)
+        self._timers_are_due = self._clock.advance(now)
 
     def next_deadline(self) -> float | None:
         return self._clock.next_deadline()
 
     def schedule(self, budget: int = 1000) -> bool:
         """Try about `budget` placements in each partition. Returns whether there is more to do."""
-        return any([allocator.run(budget) for allocator in self._allocators.values()])  # noqa: C419
+        if self._timers_are_due:
+            self.advance(self.now)
+            return True
+        return any([engine.scheduling.run(budget) for engine in self._engines.values()])  # noqa: C419
 
     def take_decisions(self) -> list[Decision]:
         """The decisions since the last call, in the order that they were made."""
@@ -78,10 +92,11 @@ class Scheduler:
         wanted = {partition.name: partition for partition in config.partitions}
         for name in [name for name in self.partitions if name not in wanted]:
             self.partitions.pop(name).queues.close()
-            del self._allocators[name], self._readers[name]
+            del self._engines[name]
         for name, partition_config in wanted.items():
             if name in self.partitions:
-                reconfigure(self.partitions[name], partition_config)
+                self._engines[name].asks.forget_last()
+                reconfigure(self._engines[name].commit, partition_config)
             else:
                 self._add_partition(partition_config)
         self.config = config
@@ -97,7 +112,11 @@ class Scheduler:
         schedulable: bool = True,
     ) -> None:
         nodes.add(
-            self._partition(partition, "node", node_id), node_id, capacity, attributes or {}, schedulable
+            self._engine(partition, "node", node_id).partition,
+            node_id,
+            capacity,
+            attributes or {},
+            schedulable,
         )
 
     def update_node(
@@ -116,21 +135,21 @@ class Scheduler:
             nodes.set_schedulable(found, node_id, schedulable)
 
     def remove_node(self, partition: str, node_id: str) -> None:
-        if found := self.partitions.get(partition):
-            nodes.remove(found, node_id)
+        if engine := self._engines.get(partition):
+            nodes.remove(engine.commit, node_id)
 
     def add_application(self, partition: str, spec: ApplicationSpec) -> None:
-        applications.add(self._partition(partition, "application", spec.id), spec)
+        applications.add(self._engine(partition, "application", spec.id).commit, spec)
 
     def remove_application(self, partition: str, application_id: str) -> None:
-        if found := self.partitions.get(partition):
-            applications.remove(found, application_id)
+        if (engine := self._engines.get(partition)) and (app := engine.partition.apps.get(application_id)):
+            engine.commit.retire(app)
 
     def submit(self, partition: str, application_id: str, key: str, spec: AskSpec, node_id: str = "") -> None:
         """A new ask, an allocation that is already on `node_id`, or a change to a known key."""
-        found = self.partitions.get(partition) or self._partition(partition, "allocation", key)
-        if node_id or not asks.repeat_last(found, application_id, key, spec):
-            asks.submit(found, application_id, key, self._readers[partition].read(key, spec), node_id)
+        asks = (self._engines.get(partition) or self._engine(partition, "allocation", key)).asks
+        if node_id or not asks.repeat_last(application_id, key, spec):
+            asks.submit(application_id, key, spec, node_id)
 
     def release(
         self,
@@ -140,18 +159,17 @@ class Scheduler:
         termination: Termination = Termination.STOPPED_BY_RM,
     ) -> None:
         """An empty key means all of the application's; an empty application means a foreign allocation."""
-        if found := self.partitions.get(partition):
-            asks.release(found, application_id, key, termination)
+        if engine := self._engines.get(partition):
+            engine.asks.release(application_id, key, termination)
 
     def _add_partition(self, config: PartitionConfig) -> None:
         partition = self.partitions[config.name] = Partition(config, self._clock, self.record)
-        self._allocators[config.name] = Allocator(partition)
-        self._readers[config.name] = TermsReader(partition.shapes)
+        self._engines[config.name] = _Engine(partition)
 
-    def _partition(self, name: str, kind: str, item: str) -> Partition:
+    def _engine(self, name: str, kind: str, item: str) -> _Engine:
         if name not in self.partitions:
             known = ", ".join(sorted(self.partitions)) or "none"
             raise Rejected(
                 f"{kind} {item!r} names partition {name!r}, which does not exist (there is: {known})"
             )
-        return self.partitions[name]
+        return self._engines[name]

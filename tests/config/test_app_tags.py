@@ -1,6 +1,6 @@
 import pytest
 
-from fairhorn_scheduler.app_tags import AppTags, read_app_tags
+from fairhorn_scheduler.config.app_tags import AppTags, read_app_tags
 from fairhorn_scheduler.messages import Rejected
 
 

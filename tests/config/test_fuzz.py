@@ -16,8 +16,8 @@ from fairhorn_contract.units import (
     parse_quantity,
 )
 from fairhorn_scheduler.config import ConfigError, load_config
+from fairhorn_scheduler.config.placement import place
 from fairhorn_scheduler.messages import ApplicationSpec, Rejected
-from fairhorn_scheduler.placement import place
 from tests.config.helpers import queues_of
 
 SAMPLE = """\

@@ -1,8 +1,8 @@
 import pytest
 
 from fairhorn_scheduler.config import load_config
+from fairhorn_scheduler.config.placement import RECOVERY_QUEUE, place
 from fairhorn_scheduler.messages import ApplicationSpec, Rejected
-from fairhorn_scheduler.placement import RECOVERY_QUEUE, place
 from tests.config.helpers import queues_of
 
 QUEUES = """{name: open, submitacl: '*'}, {name: private, adminacl: bob}, {name: old, submitacl: '*'},

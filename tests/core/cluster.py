@@ -58,6 +58,14 @@ class Cluster:
     def state(self):
         return self.scheduler.partitions[self.partition]
 
+    @property
+    def commit(self):
+        return self.scheduler._engines[self.partition].commit
+
+    @property
+    def parking(self):
+        return self.commit.line.parking
+
     def do(self, command, *arguments, **options):
         getattr(self.scheduler, command)(self.partition, *arguments, **options)
         self.settle()

@@ -72,7 +72,7 @@ def test_labels_that_nobody_selects_on_leave_asks_alike():
         cluster.ask(
             "a", gpu=1, tags=constraints(labels={"job": "j", "index": str(index)}, antiAffinity=[rule])
         )
-    assert len(cluster.state.line.parking.needs) == 1
+    assert len(cluster.state.queues.root.lanes) == 1
 
 
 def test_damaged_constraints_are_rejected_or_scheduled_and_never_crash():

@@ -110,6 +110,6 @@ def test_a_full_cluster_comes_to_rest_with_no_timer():
     cluster.node("n", gpu=1)
     cluster.app("a")
     cluster.ask("a", 50, gpu=1)
-    cluster.wait(60)
+    cluster.wait(3600)  # past the patience
     assert cluster.scheduler.next_deadline() is None
-    assert not cluster.state.line.parking.open
+    assert not cluster.parking.open

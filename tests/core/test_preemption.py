@@ -27,12 +27,12 @@ def test_a_queue_takes_back_its_guarantee_after_the_delay_and_no_more():
     assert len(cluster.preempted()) == 4
 
 
-def test_the_freed_room_is_held_for_the_ask_that_caused_it_however_late_the_release():
+def test_the_freed_room_is_held_for_the_ask_that_caused_it_until_the_release():
     cluster = shared(2)
     cluster.ask("spot", 2, gpu=1)
     cluster.ask("prod", gpu=2)
     cluster.confirming = False
-    cluster.wait(600)
+    cluster.wait(50)
     cluster.ask("spot", 2, gpu=1, priority=9)
     cluster.release("spot", "spot-0")
     assert (cluster.running("spot", "prod"), len(cluster.preempted())) == ((0, 0), 2)
@@ -247,6 +247,6 @@ def test_a_victim_from_before_a_restart_is_waited_for_and_no_second_one_is_taken
     cluster.ask("spot", key="victim", node="n0", gpu=1, tags={"fairhorn/stopping": "true"})
     cluster.ask("spot", node="n0", gpu=1)
     cluster.ask("prod", gpu=1)
-    cluster.wait(100)
+    cluster.wait(50)
     cluster.release("spot", "victim")
     assert (cluster.preempted(), cluster.running("spot", "prod")) == ([], (1, 1))

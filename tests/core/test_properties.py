@@ -11,44 +11,33 @@ from itertools import count
 import pytest
 
 from fairhorn_scheduler import Placed, Rejected, Released, Termination
-from fairhorn_scheduler.policy.base import Policy
-from fairhorn_scheduler.policy.fit import blocking_limit, find_nodes, full_slot
-from fairhorn_scheduler.state.reservation import Claimant
-from fairhorn_scheduler.state.topology import admits
+from fairhorn_scheduler.books.peer_check import AS_IT_IS
+from fairhorn_scheduler.model.demand import Refusal
+from fairhorn_scheduler.model.resources import excess
+from fairhorn_scheduler.model.steps import finish
+from fairhorn_scheduler.plan.start import find_start
 from tests.core import chance
 from tests.core.cluster import Cluster
 
 
-class Witness(Policy):
-    """Sees each placement and eviction at the moment that it is made."""
+def witness(commit):
+    """Checks each placement at the moment that it is made."""
+    place = commit.place
 
-    def __init__(self, partition):
-        super().__init__(partition)
-        self._place, partition.place = partition.place, self.place
-        self._evict, partition.evict = partition.evict, self.evict
-
-    def place(self, ask, node):
-        self._place(ask, node)
+    def checked(ask, node):
         amounts = ask.shape.amounts
-        if ask.terms.spec.task_group and not ask.terms.spec.placeholder:
-            return  # it may have taken a placeholder's room, which can have shrunk since
-        assert all(node.free[name] >= 0 for name, _ in amounts), f"{ask.key} overfills {node.id}"
-        for limit in ask.app.limits:
-            assert all(limit.used[t] <= limit.max[t] for t, _ in amounts if t in limit.max), (
-                f"{ask.key} breaks {limit}"
+        # One that takes a placeholder's room may find that it has shrunk since.
+        if ask.terms.spec.placeholder or not ask.terms.spec.task_group:
+            assert all(node.free[name] >= amount for name, amount in amounts), (
+                f"{ask.key} overfills {node.id}"
             )
-        with self.partition.topology.supposing([(node, ask.shape, -1)]):
-            assert ask.app.gang or admits(node, ask.shape)
+            for limit in ask.app.limits:
+                assert not excess(limit.unused(), amounts), f"{ask.key} breaks {limit}"
+            assert node.suits(ask.shape)
+            assert ask.app.gang or AS_IT_IS.allows(node, ask.shape)
+        place(ask, node)
 
-    def evict(self, ask, termination, message):
-        self._evict(ask, termination, message)
-        if termination is not Termination.PREEMPTED_BY_SCHEDULER or "pinned" in message:
-            return
-        asker = self.partition.queues.by_path[message.rpartition(" ")[2]]
-        for queue in ask.app.queue.apart_from(asker):
-            for name, amount in ask.shape.amounts:
-                left = queue.used[name] - queue.limit.leaving[name]
-                assert not left < queue.guaranteed.get(name, 0) <= left + amount, f"{queue.path} fell below"
+    commit.place = checked
 
 
 class World:
@@ -56,8 +45,7 @@ class World:
         self.rng = rng = random.Random(seed)
         self.cluster = Cluster(chance.tree(rng, preemption=True))
         self.state = self.cluster.state
-        witness = Witness(self.state)
-        self.state.policies.append(witness)
+        witness(self.cluster.commit)
         self.numbers = count()
         self.timed = timed
         self.constrained = rng.random() < 0.4
@@ -171,10 +159,8 @@ class World:
 def assert_nothing_could_run(state):
     for app in state.apps.values():
         for group in app.groups.values():
-            asks, lane = group.next_unit(), group.lane
-            claimant = Claimant.of(asks)
-            if not (full_slot(lane.slots) or blocking_limit(state, lane.limits, lane.need.total, claimant)):
-                assert find_nodes(state, asks, claimant) is None, f"{asks[0].key} was left parked"
+            outcome = finish(find_start(state, group.next_job()))
+            assert isinstance(outcome, Refusal), f"{group.asks[0].key} was left parked"
 
 
 def assert_gangs_start_whole(world):
@@ -213,7 +199,7 @@ def test_limits_gangs_and_guarantees_hold_and_the_books_end_at_zero(seed):
     assert all(
         node.room[name] == most for node in state.nodes.values() for name, most in node.capacity.items()
     )
-    assert (state.ask_count, state.reservations, state.topology.censuses, state.line.parking.needs) == (
+    assert (state.ask_count, state.reservations, state.peers.censuses, cluster.parking.demands) == (
         0,
         {},
         {},

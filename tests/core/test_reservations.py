@@ -207,8 +207,8 @@ def test_an_older_application_that_always_has_a_backlog_does_not_starve_a_large_
     cluster = full_cluster(1, text)
     cluster.ask("small", 4, gpu=1)
     cluster.ask("large", gpu=3)
-    cluster.wait(2)
-    churn(cluster, 8)
+    cluster.wait(60)
+    churn(cluster, 12)
     assert cluster.running("large") == 1
 
 

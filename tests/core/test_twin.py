@@ -5,7 +5,7 @@ import random
 import pytest
 
 from fairhorn_scheduler import ApplicationSpec, AskSpec, Placed, load_config
-from fairhorn_scheduler.state import node_index
+from fairhorn_scheduler.books import node_index
 from tests.core import chance
 from tests.core.cluster import Cluster
 from tests.core.twin import Node, Twin
@@ -126,7 +126,8 @@ class Pair:
 @pytest.mark.parametrize("seed", chance.seeds(40))
 def test_the_core_decides_as_a_scheduler_that_tries_everything_would(seed, monkeypatch):
     monkeypatch.setattr(node_index, "_BLOCK_SIZE", 3)  # so that a dozen nodes split and empty blocks
-    monkeypatch.setattr("fairhorn_scheduler.policy.reservations.RESERVE_AFTER_SECONDS", float("inf"))
+    monkeypatch.setattr("fairhorn_scheduler.policy.reservations.policy.RESERVE_AFTER_SECONDS", float("inf"))
+    monkeypatch.setattr("fairhorn_scheduler.policy.reservations.recovery.RESERVE_AFTER_SECONDS", float("inf"))
     pair, placements = Pair(random.Random(seed)), 0
     for step in range(70):
         by_core, by_twin = pair.step()

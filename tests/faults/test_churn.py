@@ -9,9 +9,10 @@ from random import Random
 from statistics import mean
 from types import FunctionType, ModuleType
 
+from fairhorn_scheduler.books import attributes, node_index, partition
 from fairhorn_scheduler.checker import check
-from fairhorn_scheduler.intake import terms
-from fairhorn_scheduler.state import node, node_index, partition
+from fairhorn_scheduler.model import node, terms
+from fairhorn_scheduler.policy import outlasting
 from fairhorn_server.translate import specs
 from fairhorn_shims.client import Allocation, Application, Node, Placed, Released, ReleaseRequested
 from tests.faults.link import Link
@@ -35,6 +36,8 @@ BOUNDS = [
     (terms, "_REMEMBERED_SPECS", 8),
     (node, "_REMEMBERED_VERDICTS", 4),
     (node_index, "_REMEMBERED_MISSES", 8),
+    (attributes, "_REMEMBERED_FILTERS", 2),
+    (outlasting, "_RUNTIMES_KEPT", 20),
     (specs, "_CACHE_BYTES", 8000),
 ]
 

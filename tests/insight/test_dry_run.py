@@ -3,9 +3,9 @@ import json
 import pytest
 
 from fairhorn_scheduler import ApplicationSpec, AskSpec
-from fairhorn_scheduler.insight.answers import Outcome, Reason
-from fairhorn_scheduler.insight.dry_run import dry_run
+from fairhorn_scheduler.views.why.answers import Outcome, Reason
 from tests.core.cluster import Cluster, config, constraints, having, queue
+from tests.insight.asking import dry_run
 
 ONE = AskSpec({"gpu": 1})
 

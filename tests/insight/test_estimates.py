@@ -3,11 +3,12 @@ import random
 import pytest
 
 from fairhorn_scheduler import ApplicationSpec, AskSpec, Placed
-from fairhorn_scheduler.insight.estimates import Effort, Estimates
-from fairhorn_scheduler.insight.explain import explain
-from fairhorn_scheduler.policy.forecast import Forecast
+from fairhorn_scheduler.model.steps import finish
+from fairhorn_scheduler.plan.forecast import Forecast
+from fairhorn_scheduler.views.why.estimates import Effort, Estimates
 from tests.core import chance
 from tests.core.cluster import START, Cluster, config, queue
+from tests.insight.asking import explain
 
 
 def estimate(cluster, key):
@@ -47,8 +48,8 @@ def test_the_effort_is_capped():
     cluster.ask("a", 600, gpu=1, runtime=10)
     assert estimate(cluster, "a-100")[0] == START + 1000
     assert estimate(cluster, "a-599")[0] is None
-    assert len(Estimates(cluster.state, Effort(turns=5, work=10**9)).times()) == 5
-    assert len(Estimates(cluster.state, Effort(turns=500, work=100)).times()) < 10
+    assert len(finish(Estimates(cluster.state, Effort(jobs=5, steps=10**9)).times())) == 5
+    assert len(finish(Estimates(cluster.state, Effort(jobs=500, steps=300)).times())) < 10
 
 
 def submit_timed_job(cluster, rng, name):

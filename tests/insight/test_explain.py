@@ -3,9 +3,9 @@ import json
 import pytest
 
 from fairhorn_scheduler import AskSpec, Rejected
-from fairhorn_scheduler.insight.answers import Reason
-from fairhorn_scheduler.insight.explain import explain
+from fairhorn_scheduler.views.why.answers import Reason
 from tests.core.cluster import START, Cluster, config, constraints, having, queue
+from tests.insight.asking import explain
 
 
 def one(cluster, name):
@@ -152,7 +152,7 @@ def test_quota_that_older_work_will_take_is_a_cause_too():
     cluster.app("a")
     cluster.ask("a", 3, vcore=1000)
     assert [reason for reason, _ in said(cluster, "a-1")] == [Reason.NODES]
-    assert [reason for reason, _ in said(cluster, "a-2")] == [Reason.NODES, Reason.QUEUE_LIMIT]
+    assert [reason for reason, _ in said(cluster, "a-2")] == [Reason.QUEUE_LIMIT, Reason.NODES]
 
 
 @pytest.mark.parametrize("policy", ["fifo", "fair"])

@@ -7,12 +7,10 @@ from dataclasses import replace
 import pytest
 
 from fairhorn_scheduler import ApplicationSpec, AskSpec, Placed, Rejected, Released
-from fairhorn_scheduler.insight.answers import Outcome, Reason
-from fairhorn_scheduler.insight.dry_run import dry_run
-from fairhorn_scheduler.insight.explain import explain
-from fairhorn_scheduler.insight.waiting import first_reason, waiting, waiting_of
+from fairhorn_scheduler.views.why.answers import Outcome, Reason
 from tests.core import chance
 from tests.core.test_properties import World
+from tests.insight.asking import dry_run, explain, first_reason, waiting
 
 WANTS_NODES = (Reason.NODES, Reason.RESERVATION)
 
@@ -65,8 +63,10 @@ def test_every_waiting_ask_has_a_reason_and_asking_changes_nothing(seed):
         assert Reason.IN_LINE not in {each.reason for each in answers}
         assert_nodes_are_blamed_within_the_limits(state, answers)
         for app in state.apps.values():
-            assert bool(first_reason(state, app)) == bool(waiting_of(state, app)) == bool(app.waiting)
+            its_own = [each for each in answers if each.application_id == app.id]
+            assert list(waiting(scheduler, [app.id])) == its_own
             explanations = explain(scheduler, app.id)
+            assert not app.waiting or explanations[0].causes[0].reason is first_reason(scheduler, app.id)
             assert sum(each.count for each in explanations) == app.waiting
             assert Reason.IN_LINE not in {cause.reason for each in explanations for cause in each.causes}
         for _ in range(3):
@@ -125,7 +125,7 @@ def lift(cluster, unit, causes):
             named = cause.message.rpartition("reserved for ")[2].replace(",", "").split()
             for held in list(state.reservations):
                 if held.app.id in named and held.asks[0] not in unit and held in state.reservations:
-                    state.cancel_reservation(held)
+                    cluster.commit.unreserve(held)
         elif cause.reason is Reason.NODES and cause.subject and cause.shortfall:
             capacity = Counter(state.nodes[cause.subject].capacity) + Counter(cause.shortfall)
             scheduler.update_node("default", cause.subject, capacity)
@@ -142,7 +142,7 @@ def test_lift_the_named_causes_and_the_ask_is_placed():
         groups = [g for app in state.apps.values() for g in app.groups.values() if not app.queue.draining]
         if not groups:
             continue
-        unit = world.rng.choice(groups).next_unit()
+        unit = world.rng.choice(groups).next_job().asks
         for ask in waiting_asks(state).values():
             if ask not in unit and not ask.reservation:
                 cluster.scheduler.release("default", ask.app.id, ask.key)
@@ -156,7 +156,7 @@ def test_lift_the_named_causes_and_the_ask_is_placed():
         ):
             continue  # what makes a node suitable is not in the figures
         before = len(cluster.decisions)
-        holds = {(held, held.nodes) for held in state.reservations}
+        holds = {(held, held.assignments) for held in state.reservations}
         lift(cluster, unit, causes)
         cluster.settle()
         if all(ask.node for ask in unit):
@@ -164,7 +164,9 @@ def test_lift_the_named_causes_and_the_ask_is_placed():
         else:
             overtaken = any(isinstance(each, Placed) for each in cluster.decisions[before:])
             overtaken |= any(
-                (held, held.nodes) not in holds for held in state.reservations if held.asks[0] not in unit
+                (held, held.assignments) not in holds
+                for held in state.reservations
+                if held.asks[0] not in unit
             )
             assert overtaken, (seed, causes, explain(cluster.scheduler, unit[0].key)[0].causes)
     assert set(lifted) >= set(Reason) - {Reason.GANG, Reason.IN_LINE}, lifted

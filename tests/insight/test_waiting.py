@@ -4,9 +4,9 @@ from collections import Counter
 import pytest
 
 from fairhorn_scheduler import AskSpec
-from fairhorn_scheduler.insight.answers import Reason
-from fairhorn_scheduler.insight.waiting import first_reason, waiting
+from fairhorn_scheduler.views.why.answers import Reason
 from tests.core.cluster import START, Cluster, config, constraints, having, queue
+from tests.insight.asking import first_reason, waiting
 
 TAINTED = {"fairhorn/taints": json.dumps([{"key": "dedicated", "value": "ml"}])}
 
@@ -42,7 +42,7 @@ def test_a_lack_of_nodes_is_named_and_is_never_quota(nodes, ask, message):
     cluster.app("a")
     cluster.ask("a", **{"vcore": 1000, **ask})
     (asks,) = waiting(cluster.scheduler)
-    assert asks.reason is first_reason(cluster.state, cluster.state.apps["a"]) is Reason.NODES
+    assert asks.reason is first_reason(cluster.scheduler, "a") is Reason.NODES
     assert asks.message.endswith(message)
 
 
@@ -129,7 +129,7 @@ def test_work_behind_a_reservation():
     found = by_key(cluster)
     assert (found["big-0"].reason, found["big-0"].estimated_start) == (Reason.NODES, START + 100)
     assert (found["small-0"].reason, found["small-0"].estimated_start) == (Reason.RESERVATION, START + 150)
-    assert first_reason(cluster.state, cluster.state.apps["small"]) is Reason.RESERVATION
+    assert first_reason(cluster.scheduler, "small") is Reason.RESERVATION
 
     cluster.confirming = False
     for _ in range(3):
@@ -142,7 +142,7 @@ def test_a_gang_from_its_first_member_to_its_spare_ones():
     cluster.gang("g", 3)
     cluster.ask("g", 2, vcore=1000)
     assert reasons(cluster) == {Reason.GANG: 2}
-    assert first_reason(cluster.state, cluster.state.apps["g"]) is Reason.GANG
+    assert first_reason(cluster.scheduler, "g") is Reason.GANG
     cluster.ask("g", 2, vcore=1000)
     assert reasons(cluster) == {Reason.NODES: 3, Reason.GANG: 1}
     assert by_key(cluster)["g-3"].message.endswith("to start: partition default has no nodes")
@@ -174,7 +174,7 @@ def test_work_that_has_not_been_tried_is_in_line():
     cluster = Cluster()
     cluster.node("n", vcore=1000)
     cluster.app("a")
-    assert first_reason(cluster.state, cluster.state.apps["a"]) is None
+    assert first_reason(cluster.scheduler, "a") is None
     cluster.scheduler.submit("default", "a", "k", AskSpec({"vcore": 1000}))
     assert reasons(cluster) == {Reason.IN_LINE: 1}
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
+from math import inf
 from typing import Literal
 
 
@@ -39,6 +40,9 @@ class QueueSettings:
     quota_preemption_delay: float = 0.0  # zero is off
     preempt_within: bool = False
     weight: Fraction = Fraction(1)
+    patience: float | None = None  # None if it is not set; zero is off
+    default_runtime: float = inf
+    max_runtime: float = inf
 
 
 @dataclass(frozen=True, slots=True)

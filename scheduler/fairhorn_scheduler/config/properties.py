@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from fractions import Fraction
+from math import inf
 from typing import Any
 
 from fairhorn_contract.text import quote
@@ -18,7 +19,13 @@ _WEIGHT = "fairhorn.weight"
 _BACKOFF = ("application.unschedasks.backoff", "application.unschedasks.backoff.delay")
 # A child shows these values in place of its parent's.
 _RESET_IN_CHILD = {"priority.policy": "default", "priority.offset": "0", _PREEMPTION_POLICY: "default"}
-_REACH_DYNAMIC_QUEUES = ("preemption.delay", "fairhorn.preemption.within")
+_REACH_DYNAMIC_QUEUES = (
+    "preemption.delay",
+    "fairhorn.preemption.within",
+    "fairhorn.reservation.patience",
+    "fairhorn.runtime.default",
+    "fairhorn.runtime.max",
+)
 
 
 def _choice(meanings: Mapping[str, object], *, any_case: bool = True) -> Callable[[str], object]:
@@ -44,6 +51,10 @@ def _delay(text: str) -> float:
     return seconds
 
 
+def _delay_or_off(off: float) -> Callable[[str], float]:
+    return lambda text: off if text.lower() == "off" else _delay(text)
+
+
 def _weight(text: str) -> Fraction:
     if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]{0,9})?|\.[0-9]{1,9}", text) or not Fraction(text):
         raise ValueError(f"{quote(text)} is not a positive number below a billion, such as 2 or 0.5")
@@ -67,6 +78,9 @@ _PROPERTIES: Mapping[str, tuple[str, Callable[[str], Any]]] = {
     "quota.preemption.delay": ("quota_preemption_delay", _delay),
     "fairhorn.preemption.within": ("preempt_within", _choice({"none": False, "priority": True})),
     _WEIGHT: ("weight", _weight),
+    "fairhorn.reservation.patience": ("patience", _delay_or_off(0.0)),
+    "fairhorn.runtime.default": ("default_runtime", _delay_or_off(inf)),
+    "fairhorn.runtime.max": ("max_runtime", _delay_or_off(inf)),
 }
 
 

@@ -1,95 +1,132 @@
-"""Keeps a gang's asks out of the line until all are there, then puts them in it as one."""
+"""Keeps a gang's asks out of the line until enough are there, then puts them in it as one job."""
+
+from __future__ import annotations
 
 from collections import Counter
 
-from ..state.application import Application, Gang
-from ..state.ask import Ask, line_order
-from ..state.changes import Changes
-from ..state.node import Node
-from ..state.resources import covers, total_of
+from ..config.app_tags import AppTags
+from ..model.application import Application, Event
+from ..model.ask import Ask, line_order
+from ..model.gang import Gang
+from ..model.node import Node
+from ..model.resources import amounts_of
 from .base import Policy
-from .lifecycle import Event, advance
-
-
-def has_enough(gang: Gang, joining: list[Ask]) -> bool:
-    """Whether the placed members and these make a whole gang."""
-    if gang.uses_placeholders:
-        return covers(total_of(ask.shape.amounts for ask in (*gang.members, *joining)), gang.total)
-    return len(gang.members) + len(joining) >= gang.size
-
-
-def candidates(app: Application, gang: Gang) -> list[Ask]:
-    """The waiting asks that a gang which has not started would start with."""
-    waiting = sorted(app.waiting_asks(), key=line_order)
-    if gang.uses_placeholders:
-        return [ask for ask in waiting if ask.terms.spec.placeholder]
-    return waiting[: max(0, gang.size - len(gang.members))]
 
 
 class Gangs(Policy):
+    gangs_only = True
+
+    def gang_declared(self, app: Application, tags: AppTags) -> None:
+        gang = app.gang = Gang(tags.gang_min, amounts_of(app.spec.placeholder_total))
+        gang.members = {ask: None for ask in app.allocations() if gang.includes(ask) and not ask.stopping}
+
+    def withholds(self, ask: Ask) -> bool:
+        gang = _gang_of(ask.app)
+        if not (gang.has_yet_to_start and gang.starts_with(ask)):
+            return False
+        gang.starters[ask] = None
+        self.partition.changes.gang_changed(ask.app)
+        return True
+
+    def withdrawn(self, ask: Ask) -> None:
+        starters = _gang_of(ask.app).starters
+        if ask in starters:
+            del starters[ask]
+            self.line.withdraw_gang(ask.app)
+            self.partition.changes.gang_changed(ask.app)
+
     def placed(self, ask: Ask) -> None:
-        gang = ask.app.gang
-        if gang and gang.includes(ask):
+        gang = _gang_of(ask.app)
+        if gang.includes(ask):
             gang.members[ask] = None
-            self.partition.changes.unsettle(ask.app)
+            if not gang.started:
+                self.partition.changes.gang_changed(ask.app)
 
     def leaving(self, ask: Ask) -> None:
-        if ask.being_freed:
+        if ask.stopping:
             self._drop_member(ask)
 
     def removed(self, ask: Ask, node: Node | None) -> None:
         # A placeholder that is being replaced passes its membership on, with no moment between.
-        if ask.app.gang and ask in ask.app.gang.swaps:
-            ask.app.gang.members.pop(ask, None)
+        if ask.app.placeholders and ask in ask.app.placeholders.swaps:
+            _gang_of(ask.app).members.pop(ask, None)
         else:
             self._drop_member(ask)
 
-    def prepare(self, changes: Changes) -> None:
-        for app in changes.gangs:
-            if app.gang and self.partition.is_live(app):
-                self._settle(app, app.gang)
-
-    def _drop_member(self, ask: Ask) -> None:
-        gang = ask.app.gang
-        if gang and ask in gang.members:
-            del gang.members[ask]
-            # With no member left, the next ones must again start together.
-            gang.started = gang.started and bool(gang.members)
-            self.partition.changes.unsettle(ask.app)
-
-    def _settle(self, app: Application, gang: Gang) -> None:
-        if not gang.started and has_enough(gang, []):
+    def gang_changed(self, app: Application) -> None:
+        gang = _gang_of(app)
+        if not gang.started and gang.is_whole_with(()):
             gang.started = True
             if gang.uses_placeholders and gang.total:
                 gang.size = len(gang.members)
-                advance(self.partition, app, Event.STARTED)
-        together = [] if gang.started else candidates(app, gang)
-        together = together if together and has_enough(gang, together) else []
-        if gang.group and list(gang.group.asks) != together:
-            self._hold_back(list(gang.group.asks))
-        if not gang.started:
-            in_line = [ask for group in app.groups.values() if not group.together for ask in group.asks]
-            self._hold_back(
-                [ask for ask in in_line if not gang.uses_placeholders or ask.terms.spec.placeholder]
+                self.commit.transition(app, Event.STARTED)
+        if gang.has_yet_to_start:
+            self._gather(app, gang)
+            self._line_up(app, gang)
+        elif gang.starters:
+            self._disband(app, gang)
+
+    def _drop_member(self, ask: Ask) -> None:
+        gang = _gang_of(ask.app)
+        if ask in gang.members:
+            del gang.members[ask]
+            # With no member left, the next ones must again start together.
+            gang.started = gang.started and bool(gang.members)
+            if not gang.started:
+                self.partition.changes.gang_changed(ask.app)
+
+    def _gather(self, app: Application, gang: Gang) -> None:
+        """Take back the asks that went into the line while an earlier run of the gang lasted."""
+        for group in list(app.groups.values()):
+            if not group.together and gang.starts_with(group.asks[0]):
+                for ask in list(group.asks):
+                    self.commit.withdraw(ask)
+                    gang.starters[ask] = None
+
+    def _line_up(self, app: Application, gang: Gang) -> None:
+        is_whole = gang.starters and gang.is_whole_with(gang.starters)
+        first = gang.first_starters() if is_whole else []
+        spares = _spares(gang, first)
+        self.partition.meter.steps += 2 * len(gang.starters) if is_whole else 2
+        group = app.gang_in_line
+        if group and (list(group.asks), group.spares) == (first, spares):
+            return
+        self.line.withdraw_gang(app)
+        for held in [held for held in app.reservations if held.asks[0] in gang.starters]:
+            is_as_planned = list(held.asks[: len(first)]) == first and len(held.assignments) in (
+                0,
+                len(first),
             )
-        if gang.group and dict(gang.group.lane.need.parts) != Counter(ask.shape for ask in together):
-            self.partition.line.change_lanes(app)
-        if together and gang.group is None:
-            for ask in together:
-                del gang.held_back[ask]
-            gang.group = self.partition.line.offer_together(together)
-        for ask in [ask for ask in gang.held_back if self._goes_alone(ask, gang)]:
-            del gang.held_back[ask]
-            self.partition.line.offer(ask)
+            if not (first and is_as_planned):
+                self.commit.unreserve(held)
+        if first:
+            self.line.offer_together(first, spares)
 
-    def _hold_back(self, asks: list[Ask]) -> None:
-        for ask in asks:
-            self.partition.withdraw(ask)
-            self.partition.enqueue(ask)
+    def _disband(self, app: Application, gang: Gang) -> None:
+        """Those that did not start with the gang now go one by one."""
+        self.partition.meter.steps += 4 * len(gang.starters)
+        starters, gang.starters = sorted(gang.starters, key=line_order), {}
+        self.line.withdraw_gang(app)
+        for ask in starters:
+            self.commit.withdraw(ask)
+            self.line.offer(ask)
 
-    @staticmethod
-    def _goes_alone(ask: Ask, gang: Gang) -> bool:
-        """A real ask of a task group is left to the placeholder policy."""
-        if gang.uses_placeholders and not ask.terms.spec.placeholder:
-            return not ask.terms.spec.task_group
-        return gang.started
+
+def _gang_of(app: Application) -> Gang:
+    gang = app.gang
+    assert gang is not None
+    if gang.total and app.placeholders and app.placeholders.never_started:
+        gang.total = ()  # whatever it asks for after a timeout is scheduled as ordinary work
+    return gang
+
+
+def _spares(gang: Gang, first: list[Ask]) -> tuple[Ask, ...]:
+    """The other waiting members that could matter: of one shape, a gang of 4 never needs a fifth."""
+    if not first or len(first) == len(gang.starters):
+        return ()
+    counts, spares = Counter(ask.shape for ask in first), []
+    for ask in sorted(gang.starters, key=line_order)[len(first) :]:
+        counts[ask.shape] += 1
+        if counts[ask.shape] <= len(first):
+            spares.append(ask)
+    return tuple(spares)

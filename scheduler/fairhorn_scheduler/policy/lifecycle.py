@@ -1,112 +1,79 @@
 """Application states, which follow from what an application has waiting and placed."""
 
-from enum import IntEnum, auto
-from typing import Final
+from __future__ import annotations
 
-from ..messages import AppState, StateChanged, Termination
-from ..state.application import Application, EndedApplication
-from ..state.ask import Ask
-from ..state.node import Node
-from ..state.partition import Partition
-from ..state.resources import amounts_of
+from ..messages import AppState, Termination
+from ..model.application import Application, Event
+from ..model.ask import Ask
+from ..model.node import Node
 from .base import Policy
 
 COMPLETING_SECONDS = 30.0
-
-
-class Event(IntEnum):
-    ASKED = auto()
-    STARTED = auto()
-    IDLE = auto()
-    QUIET_FOR_LONG = auto()
-    SOFT_TIMEOUT = auto()
-    HARD_TIMEOUT = auto()
-    PLACEHOLDERS_GONE = auto()
-
-
-_RUN, _COMPLETE, _TIMEOUT = "runApplication", "completeApplication", "ResourceReservationTimeout"
-# Any other event leaves the state as it is.
-NEXT: Final = {
-    (AppState.NEW, Event.ASKED): (AppState.ACCEPTED, _RUN),
-    (AppState.ACCEPTED, Event.STARTED): (AppState.RUNNING, _RUN),
-    (AppState.ACCEPTED, Event.IDLE): (AppState.COMPLETING, _COMPLETE),
-    (AppState.ACCEPTED, Event.SOFT_TIMEOUT): (AppState.RESUMING, _TIMEOUT),
-    (AppState.ACCEPTED, Event.HARD_TIMEOUT): (AppState.FAILING, _TIMEOUT),
-    (AppState.RUNNING, Event.IDLE): (AppState.COMPLETING, _COMPLETE),
-    (AppState.COMPLETING, Event.ASKED): (AppState.RUNNING, _RUN),
-    (AppState.COMPLETING, Event.QUIET_FOR_LONG): (AppState.COMPLETED, _COMPLETE),
-    (AppState.RESUMING, Event.PLACEHOLDERS_GONE): (AppState.ACCEPTED, _RUN),
-    (AppState.FAILING, Event.PLACEHOLDERS_GONE): (AppState.FAILED, "failApplication"),
-}
-
-
-def advance(partition: Partition, app: Application, event: Event) -> None:
-    if (app.state, event) not in NEXT or not partition.is_live(app):
-        return
-    clock = partition.clock
-    app.state, message = NEXT[app.state, event]
-    app.log_state(clock.now)
-    partition.record.add(StateChanged(partition.name, app.id, app.state, clock.now, message))
-    partition.version += 1
-    clock.cancel(app.timer)
-    app.timer = None
-    if app.state is AppState.RUNNING:
-        app.started_at = app.started_at or clock.now
-    elif app.state is AppState.COMPLETING:
-        app.timer = clock.call_at(clock.now + COMPLETING_SECONDS, lambda: _finish(partition, app))
-    elif app.state is AppState.ACCEPTED and app.placed > app.placeholders:
-        advance(partition, app, Event.STARTED)
-    elif app.state in (AppState.COMPLETED, AppState.FAILED):
-        _end(partition, app)
-        return
-    partition.ledger.count_slot(app)
-
-
-def _finish(partition: Partition, app: Application) -> None:
-    app.timer = None
-    if not app.placed:
-        advance(partition, app, Event.QUIET_FOR_LONG)
-    for placeholder in [ask for ask in app.allocations() if not ask.leaving]:
-        partition.evict(placeholder, Termination.TIMEOUT, "its application is complete")
-
-
-def _end(partition: Partition, app: Application) -> None:
-    partition.retire(app)
-    partition.close_books(app)
-    partition.ended.append(
-        EndedApplication(
-            app.spec,
-            app.queue.path,
-            app.state,
-            app.submitted_at,
-            app.started_at,
-            partition.clock.now,
-            tuple(app.state_log),
-            amounts_of(app.peak),
-        )
-    )
+_RUNNING = AppState.RUNNING  # reading an enum's member is slow enough to show on every ask
+_TAKING_UP_WORK = frozenset({AppState.NEW, AppState.COMPLETING})
 
 
 class Lifecycle(Policy):
     def arrived(self, ask: Ask) -> None:
-        advance(self.partition, ask.app, Event.ASKED)
+        if ask.app.state in _TAKING_UP_WORK:
+            self.commit.transition(ask.app, Event.ASKED)
 
     def placed(self, ask: Ask) -> None:
-        app = ask.app
+        app, spec = ask.app, ask.terms.spec
         if not app.has_slot:
-            self.partition.ledger.count_slot(app)
-        if app.state is not AppState.RUNNING and not ask.terms.spec.placeholder:
-            advance(self.partition, app, Event.STARTED)
+            self.commit.count_slot(app)
+        if spec.placeholder:
+            return
+        if app.first_allocation is None:
+            app.first_allocation = ask
+        if spec.originator:
+            app.originators = app.originators or {}
+            app.originators[ask] = None
+        if app.state is not _RUNNING:
+            self.commit.transition(app, Event.STARTED)
+
+    def reported(self, ask: Ask) -> None:
+        """A replay comes in any order, so the oldest of it counts as the first allocation."""
+        first = ask.app.first_allocation
+        if first and first.node and ask.created_at < first.created_at and not ask.terms.spec.placeholder:
+            ask.app.first_allocation = ask
 
     def removed(self, ask: Ask, node: Node | None) -> None:
-        partition, app = self.partition, ask.app
-        if app.state in (AppState.RESUMING, AppState.FAILING):
-            if node and not app.placeholders:
-                advance(partition, app, Event.PLACEHOLDERS_GONE)
+        app = ask.app
+        if app.originators:
+            app.originators.pop(ask, None)
+        if app.state is _RUNNING or app.state in (AppState.NEW, AppState.ACCEPTED):
+            only_placeholders = len(app.asks) == app.placed_placeholders
+            if not app.asks or (only_placeholders and node and not ask.terms.spec.placeholder):
+                self.commit.transition(app, Event.IDLE)
         elif app.state is AppState.COMPLETING:
             if app.timer is None and not app.placed:
-                advance(partition, app, Event.QUIET_FOR_LONG)
-        elif not app.asks or (node and not ask.terms.spec.placeholder and len(app.asks) == app.placeholders):
-            advance(partition, app, Event.IDLE)
-        if app.state is not AppState.RUNNING:
-            partition.ledger.count_slot(app)
+                self.commit.transition(app, Event.QUIET_FOR_LONG)
+        elif node and not app.placed_placeholders:
+            self.commit.transition(app, Event.PLACEHOLDERS_GONE)
+        if app.state is not _RUNNING:
+            self.commit.count_slot(app)
+
+    def state_changed(self, app: Application) -> None:
+        clock = self.partition.clock
+        clock.cancel(app.timer)
+        app.timer = None
+        if app.state is AppState.RUNNING:
+            app.started_at = app.started_at or clock.now
+        elif app.state is AppState.COMPLETING:
+            app.timer = clock.call_at(clock.now + COMPLETING_SECONDS, lambda: self._complete(app))
+        elif app.state is AppState.ACCEPTED and app.placed > app.placed_placeholders:
+            self.commit.transition(app, Event.STARTED)
+        elif app.state in (AppState.COMPLETED, AppState.FAILED):
+            self.commit.end(app)
+
+    def retired(self, app: Application) -> None:
+        self.partition.clock.cancel(app.timer)
+        app.first_allocation = None  # the two refer to each other, and would otherwise wait for the collector
+
+    def _complete(self, app: Application) -> None:
+        app.timer = None
+        if not app.placed:
+            self.commit.transition(app, Event.QUIET_FOR_LONG)
+        for placeholder in [ask for ask in app.allocations() if not ask.leaving]:
+            self.commit.evict(placeholder, Termination.TIMEOUT, "its application is complete")

@@ -1,186 +1,214 @@
 """Real asks take their placeholders' places, and placeholders that are not used in time are given up."""
 
+from __future__ import annotations
+
+from itertools import islice
+
+from ..books.partition import Partition
+from ..books.peer_check import AS_IT_IS
+from ..config.app_tags import AppTags
+from ..line.line import Line
 from ..messages import AppState, Termination
+from ..model.application import Application, Event
+from ..model.ask import Ask, line_order
+from ..model.demand import Job
+from ..model.gang import Placeholders, TaskGroup
+from ..model.node import Node
+from ..model.reservation import Holding, Tier
+from ..model.resources import covers
+from ..model.steps import Steps
+from ..plan.packer import Plan
+from ..plan.start import find_start
+from ..plan.trial import Trial
 from ..record import PlaceholderReplaced
-from ..state.application import Application, Gang, PlaceholderHistory
-from ..state.ask import Ask, line_order
-from ..state.changes import Changes
-from ..state.node import Node
-from ..state.partition import Partition
-from ..state.reservation import Claimant, Tier
-from ..state.resources import covers
-from ..state.topology import admits
-from .base import Policy, Review
-from .fit import blocking_limit, find_nodes, full_slot
-from .lifecycle import Event, advance
-from .packing import is_open_to
+from .base import Commit, Policy, Review
+
+_DEFAULT_TIMEOUT = 15 * 60.0
+_TRIES_FOR_A_GANG = 20_000  # of a real ask against a placeholder; after that, each ask gets a few
+_FEW_TRIES = 4
 
 
-class Placeholders(Policy):
-    def __init__(self, partition: Partition) -> None:
-        super().__init__(partition)
-        self._untimed: dict[Application, None] = {}  # with waiting placeholders, and no timeout running
+class PlaceholderSwaps(Policy):
+    gangs_only = True
+
+    def __init__(self, partition: Partition, line: Line, commit: Commit) -> None:
+        super().__init__(partition, line, commit)
+        self._untimed: dict[
+            Application, Placeholders
+        ] = {}  # with waiting placeholders, and no timeout running
+        self._tries = 0
+
+    def gang_declared(self, app: Application, tags: AppTags) -> None:
+        if not tags.gang_min:
+            timeout = app.spec.placeholder_timeout if app.spec.placeholder_timeout > 0 else _DEFAULT_TIMEOUT
+            age = max(0.0, self.partition.clock.now - tags.created_at) if tags.created_at else 0.0
+            app.placeholders = Placeholders(max(0.001, timeout - age))
 
     def arrived(self, ask: Ask) -> None:
-        gang, spec = ask.app.gang, ask.terms.spec
-        if gang and spec.placeholder:
-            gang.history.setdefault(spec.task_group, PlaceholderHistory(ask.shape.amounts)).count += 1
-            if gang.timer is None:
-                self._untimed[ask.app] = None
+        app, spec = ask.app, ask.terms.spec
+        if (own := app.placeholders) and spec.placeholder:
+            own.task_groups.setdefault(spec.task_group, TaskGroup(ask.shape.amounts)).count += 1
+            if own.timer is None:
+                self._untimed[app] = own
+
+    def withholds(self, ask: Ask) -> bool:
+        app, spec = ask.app, ask.terms.spec
+        if not ((own := app.placeholders) and app.gang and spec.task_group):
+            return False
+        group = own.task_groups.get(spec.task_group)
+        if spec.placeholder:
+            if app.gang.has_yet_to_start and not own.are_waiting:
+                self._recall_real_asks(app, own)
+            own.task_groups[spec.task_group].waiting[ask] = None
+        elif app.gang.started and not (group and (group.spare or group.waiting)):
+            return False
+        else:
+            own.awaiting[ask] = None
+        self.partition.changes.gang_changed(app)
+        return not spec.placeholder
+
+    def withdrawn(self, ask: Ask) -> None:
+        if (own := ask.app.placeholders) is None:
+            return
+        if ask.terms.spec.placeholder:
+            own.task_groups[ask.terms.spec.task_group].waiting.pop(ask, None)
+            self.partition.changes.gang_changed(ask.app)
+        own.awaiting.pop(ask, None)
+        if placeholder := own.replacing.pop(ask, None):
+            del own.swaps[placeholder]
 
     def placed(self, ask: Ask) -> None:
         app = ask.app
-        if (gang := app.gang) and ask.terms.spec.placeholder:
-            gang.spare_placeholders.setdefault(ask.terms.spec.task_group, {})[ask] = None
-            if app.placeholders == 1:
-                self._start_timeout(app, gang)
+        if (own := app.placeholders) and ask.terms.spec.placeholder:
+            own.task_groups[ask.terms.spec.task_group].spare[ask] = None
+            if app.placed_placeholders == 1:
+                self._start_timeout(app, own)
 
     def leaving(self, ask: Ask) -> None:
-        if (gang := ask.app.gang) and ask.terms.spec.placeholder:
-            spare = gang.spare_placeholders.get(ask.terms.spec.task_group, {})
-            spare.pop(ask, None)
-            self.partition.changes.unsettle(ask.app)
+        if (own := ask.app.placeholders) and ask.terms.spec.placeholder:
+            own.task_groups[ask.terms.spec.task_group].spare.pop(ask, None)
+            self.partition.changes.gang_changed(ask.app)
 
     def removed(self, ask: Ask, node: Node | None) -> None:
-        gang = ask.app.gang
-        if gang is None or not ask.terms.spec.placeholder:
-            return
         self.leaving(ask)
-        if node and (real := gang.swaps.pop(ask, None)):
-            self._finish_swap(gang, ask, real, node)
+        if node and (own := ask.app.placeholders) and (real := own.swaps.pop(ask, None)):
+            del own.replacing[real]
+            if self.partition.is_live(real.app):
+                self._finish_swap(own, ask, real, node)
 
-    def prepare(self, changes: Changes) -> None:
-        for app in changes.gangs:
-            if app.gang and self.partition.is_live(app):
-                self._settle(app, app.gang)
-            else:
-                self._untimed.pop(app, None)
+    def retired(self, app: Application) -> None:
+        if app.placeholders:
+            self._stop_timeout(app, app.placeholders)
+
+    def gang_changed(self, app: Application) -> None:
+        if not ((own := app.placeholders) and app.gang):
+            return
+        if not any(group.waiting or group.spare for group in own.task_groups.values()):
+            self._stop_timeout(app, own)
+        if own.are_waiting and app.gang.has_yet_to_start:
+            return
+        self._tries = _TRIES_FOR_A_GANG
+        self.partition.meter.steps += 5 * len(own.awaiting)
+        for ask in sorted(own.awaiting, key=line_order):
+            group = own.task_groups.get(ask.terms.spec.task_group)
+            if not (group and (self._begin_swap(own, group, ask) or group.waiting)):
+                del own.awaiting[ask]
+                self.line.offer(ask)
 
     def wants_review(self) -> bool:
         return bool(self._untimed)
 
-    def review(self, review: Review) -> None:
+    def review(self, review: Review) -> Steps[None]:
         """A gang's timeout starts when any one placeholder could be placed."""
-        for app in list(self._untimed):
-            by_shape = {ask.shape: ask for ask in app.waiting_asks() if ask.terms.spec.placeholder}
-            review.work += len(app.asks) // 4 + 5 * len(by_shape)
-            if app.gang and any(self._could_place(ask) for ask in by_shape.values()):
-                self._start_timeout(app, app.gang)
+        for app, own in list(self._untimed.items()):
+            by_shape = {ask.shape: ask for group in own.task_groups.values() for ask in group.waiting}
+            self.partition.meter.steps += 2 + len(app.asks) // 8
+            for ask in by_shape.values():
+                outcome = yield from find_start(self.partition, Job.of([ask]))
+                if isinstance(outcome, Plan) and app in self._untimed:
+                    self._start_timeout(app, own)
+                    break
+            yield
 
-    def _could_place(self, ask: Ask) -> bool:
-        app, claimant = ask.app, Claimant.of((ask,))
-        return bool(
-            (app.has_slot or not full_slot(app.accounts))
-            and not blocking_limit(self.partition, app.limits, ask.shape.amounts, claimant)
-            and find_nodes(self.partition, (ask,), claimant)
-        )
+    def _recall_real_asks(self, app: Application, own: Placeholders) -> None:
+        """Those that came before the placeholders must not start without the gang."""
+        for ask in [ask for group in app.groups.values() for ask in group.asks]:
+            if ask.terms.spec.task_group and not ask.terms.spec.placeholder:
+                self.commit.withdraw(ask)
+                own.awaiting[ask] = None
 
-    def _settle(self, app: Application, gang: Gang) -> None:
-        if not gang.history:
-            waiting_groups: set[str] = set()
-        else:
-            waiting_groups = {
-                ask.terms.spec.task_group for ask in app.waiting_asks() if ask.terms.spec.placeholder
-            }
-        if not waiting_groups and not any(gang.spare_placeholders.values()):
-            self._stop_timeout(app, gang)
-        if not gang.uses_placeholders:
-            return
-        if waiting_groups and not gang.started:
-            # Real asks that came first must not start without the gang.
-            in_line = [ask for group in app.groups.values() for ask in group.asks if _is_real_member(ask)]
-            for ask in in_line:
-                self.partition.withdraw(ask)
-                gang.held_back[ask] = None
-            return
-        for ask in sorted(filter(_is_real_member, gang.held_back), key=line_order):
-            if not self._begin_swap(gang, ask) and ask.terms.spec.task_group not in waiting_groups:
-                del gang.held_back[ask]
-                self.partition.line.offer(ask)
-
-    def _begin_swap(self, gang: Gang, real: Ask) -> bool:
-        spare = gang.spare_placeholders.get(real.terms.spec.task_group, {})
-        too_small, chosen = [], None
-        for placeholder in spare:
-            if not covers(dict(placeholder.shape.amounts), real.shape.amounts):
-                too_small.append(placeholder)
-            elif self._may_take_over(real, placeholder):
+    def _begin_swap(self, own: Placeholders, group: TaskGroup, real: Ask) -> bool:
+        large_enough = (each for each in group.spare if covers(dict(each.shape.amounts), real.shape.amounts))
+        chosen = None
+        for placeholder in islice(large_enough, max(_FEW_TRIES, self._tries)):
+            self._tries -= 1
+            if self._may_take_over(real, placeholder):
                 chosen = placeholder
                 break
-            else:
-                # If no placeholder's node will do, one still gives up its room, and the ask goes elsewhere.
-                chosen = chosen or placeholder
+            # If no placeholder's node will do, one still gives up its room, and the ask goes elsewhere.
+            chosen = chosen or placeholder
         if chosen is None:
-            for placeholder in too_small:
-                self._time_out(gang, placeholder, f"it is too small for {real.key}")
+            for placeholder in list(group.spare):
+                self._time_out(own, placeholder, f"it is too small for {real.key}")
             return False
-        del gang.held_back[real]
-        gang.swaps[chosen] = real
-        self.partition.evict(chosen, Termination.PLACEHOLDER_REPLACED, f"replaced by {real.key}")
+        del own.awaiting[real]
+        own.swaps[chosen], own.replacing[real] = real, chosen
+        self.commit.evict(chosen, Termination.PLACEHOLDER_REPLACED, f"replaced by {real.key}")
         return True
 
     def _may_take_over(self, real: Ask, placeholder: Ask) -> bool:
-        node = placeholder.node
-        if node is None or not is_open_to(node, real.shape):
+        node, shape = placeholder.node, real.shape
+        if node is None or not node.suits(shape):
             return False
-        with self.partition.topology.supposing([(node, placeholder.shape, -1)]):
-            return admits(node, real.shape)
+        if shape.peers is None:
+            return True
+        self._tries -= 4
+        trial = Trial(self.partition, None, shape.peers.watched())
+        trial.remove(placeholder)
+        return trial.admits(node, shape)
 
-    def _finish_swap(self, gang: Gang, placeholder: Ask, real: Ask, node: Node) -> None:
-        partition = self.partition
-        if not partition.is_live(real.app):
-            return
+    def _finish_swap(self, own: Placeholders, placeholder: Ask, real: Ask, node: Node) -> None:
+        partition, shape = self.partition, real.shape
         if partition.record.is_kept:
             names = (partition.name, real.app.id, real.key, placeholder.key)
             partition.record.add(PlaceholderReplaced(*names, placeholder.created_at))
-        is_large_enough = covers(dict(placeholder.shape.amounts), real.shape.amounts)
+        is_large_enough = covers(dict(placeholder.shape.amounts), shape.amounts)
         # A drain does not stop it: the room is the gang's already.
-        is_there = node.id in partition.nodes and real.shape.required_node in ("", node.id)
-        if is_large_enough and is_there and admits(node, real.shape):
-            gang.history[real.terms.spec.task_group].replaced += 1
-            gang.taking_over = real
-            partition.place(real, node)
-            gang.taking_over = None
-            return
-        partition.line.offer(real)
-        partition.reserve((real,), Tier.CLAIM, (), real.app.limits)
+        is_there = partition.has_node(node) and shape.required_node in ("", node.id)
+        is_admitted = node.unlimited or (node.passes(shape.filter) and AS_IT_IS.allows(node, shape))
+        if is_large_enough and is_there and is_admitted:
+            own.task_groups[real.terms.spec.task_group].replaced += 1
+            self.commit.place(real, node)
+        else:
+            self.line.offer(real)
+            self.commit.reserve(Job.of([real]), Tier.NOMINATION, Holding(shape.amounts, real.app.limits))
 
-    def _start_timeout(self, app: Application, gang: Gang) -> None:
-        self._stop_timeout(app, gang)
+    def _start_timeout(self, app: Application, own: Placeholders) -> None:
+        self._stop_timeout(app, own)
         clock = self.partition.clock
-        gang.timer = clock.call_at(clock.now + gang.timeout, lambda: self._expire(app, gang))
+        own.timer = clock.call_at(clock.now + own.timeout, lambda: self._expire(app, own))
 
-    def _stop_timeout(self, app: Application, gang: Gang) -> None:
-        self.partition.clock.cancel(gang.timer)
-        gang.timer = None
+    def _stop_timeout(self, app: Application, own: Placeholders) -> None:
+        self.partition.clock.cancel(own.timer)
+        own.timer = None
         self._untimed.pop(app, None)
 
-    def _expire(self, app: Application, gang: Gang) -> None:
-        partition = self.partition
-        gang.timer = None
+    def _expire(self, app: Application, own: Placeholders) -> None:
+        own.timer = None
         gives_up = app.state is AppState.ACCEPTED
         doomed = [
             ask for ask in app.asks.values() if (gives_up or ask.terms.spec.placeholder) and not ask.leaving
         ]
         if not doomed:
             return
-        if not gang.started:
-            gang.total = ()  # whatever it asks for next is scheduled as ordinary work
-        advance(partition, app, Event.HARD_TIMEOUT if app.spec.hard_gang else Event.SOFT_TIMEOUT)
+        own.never_started = own.never_started or not (app.gang and app.gang.started)
+        self.commit.transition(app, Event.HARD_TIMEOUT if app.spec.hard_gang else Event.SOFT_TIMEOUT)
         for ask in doomed:
-            self._time_out(gang, ask, "its gang's placeholder timeout passed")
+            self._time_out(own, ask, "its gang's placeholder timeout passed")
         if not app.placed:
-            advance(partition, app, Event.PLACEHOLDERS_GONE)
+            self.commit.transition(app, Event.PLACEHOLDERS_GONE)
 
-    def _time_out(self, gang: Gang, ask: Ask, message: str) -> None:
+    def _time_out(self, own: Placeholders, ask: Ask, message: str) -> None:
         if ask.terms.spec.placeholder:
-            gang.history[ask.terms.spec.task_group].timed_out += 1
-        if ask.node:
-            self.partition.evict(ask, Termination.TIMEOUT, message)
-        else:
-            self.partition.announce_release(ask, Termination.TIMEOUT, message)
-            self.partition.remove(ask)
-
-
-def _is_real_member(ask: Ask) -> bool:
-    return bool(ask.terms.spec.task_group) and not ask.terms.spec.placeholder
+            own.task_groups[ask.terms.spec.task_group].timed_out += 1
+        self.commit.time_out(ask, message)

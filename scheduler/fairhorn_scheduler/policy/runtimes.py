@@ -1,21 +1,24 @@
 """A declared runtime is a promise that backfill relies on, so it is enforced."""
 
+from __future__ import annotations
+
 from math import inf
 
 from fairhorn_contract.units import format_duration
 
+from ..books.partition import Partition
+from ..line.line import Line
 from ..messages import Termination
+from ..model.ask import Ask
+from ..model.clock import Timer
+from ..model.node import Node
 from ..record import EvictionRule
-from ..state.ask import Ask
-from ..state.node import Node
-from ..state.partition import Partition
-from ..state.timers import Timer
-from .base import Policy
+from .base import Commit, Grounds, Policy
 
 
 class Runtimes(Policy):
-    def __init__(self, partition: Partition) -> None:
-        super().__init__(partition)
+    def __init__(self, partition: Partition, line: Line, commit: Commit) -> None:
+        super().__init__(partition, line, commit)
         self._timers: dict[Ask, Timer] = {}
 
     def placed(self, ask: Ask) -> None:
@@ -23,10 +26,10 @@ class Runtimes(Policy):
             self._timers[ask] = self.partition.clock.call_at(ask.placed_at + runtime, lambda: self._stop(ask))
 
     def removed(self, ask: Ask, node: Node | None) -> None:
-        self.partition.clock.cancel(self._timers.pop(ask, None))
+        if self._timers:
+            self.partition.clock.cancel(self._timers.pop(ask, None))
 
     def _stop(self, ask: Ask) -> None:
         if not ask.leaving:
             message = f"it has run for its declared {format_duration(ask.terms.runtime)}"
-            self.partition.evict(ask, Termination.TIMEOUT, message)
-            self.partition.record_eviction(ask, EvictionRule.MAX_RUNTIME)
+            self.commit.evict(ask, Termination.TIMEOUT, message, Grounds(EvictionRule.MAX_RUNTIME))

@@ -1,102 +1,178 @@
 """A gang that runs in part has first claim on room.
 
-A member that is lost with its node leaves a vacancy, which holds room until it is filled or time is up.
-A gang that the RM reports as partly placed, as after a restart, goes before the line with the rest.
+A member that is lost with its node, drained away or evicted leaves a vacancy, which holds room until it is
+filled or time is up. A gang that the RM reports as partly placed, as after a restart, goes before the line
+with the rest.
 """
 
-from ..state.application import Application
-from ..state.ask import Ask
-from ..state.changes import Changes
-from ..state.partition import Partition
-from ..state.reservation import Claimant, Reservation, Tier
-from ..state.timers import Timer
-from .base import Policy
-from .fit import find_nodes, room_on
-from .forecast import Forecast
-from .packing import takes
-from .redemption import place_if_possible
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from ..books.changes import Changes
+from ..books.partition import Partition
+from ..line.line import Line
+from ..messages import Termination
+from ..model.application import Application
+from ..model.ask import Ask
+from ..model.clock import Timer
+from ..model.demand import Job
+from ..model.node import Node
+from ..model.reservation import Asker, Holding, Reservation, Tier
+from ..model.resources import covers
+from ..model.shape import Shape
+from ..model.steps import Steps
+from ..plan.chooser import Rankings
+from ..plan.free_now import FreeNow
+from ..plan.packer import Plan, replay
+from ..plan.soonest import Soonest
+from ..plan.start import find_nodes
+from ..plan.trial import Trial
+from .base import Commit, Policy, Review
 
 VACANCY_SECONDS = 300.0
 
 
 class Vacancies(Policy):
-    def __init__(self, partition: Partition) -> None:
-        super().__init__(partition)
-        self._timers: dict[Reservation, Timer] = {}
-        self._partly_placed: dict[Application, None] = {}
+    gangs_only = True
 
-    def lost_with_node(self, asks: list[Ask]) -> None:
-        for ask in asks:
-            gang = ask.app.gang
-            if gang and gang.started and gang.includes(ask) and not ask.shape.required_node:
-                vacant = sum(held.vacancy for held in ask.app.reservations)
-                if gang.members and len(gang.members) + vacant < gang.size:
-                    self._open(ask)
+    def __init__(self, partition: Partition, line: Line, commit: Commit) -> None:
+        super().__init__(partition, line, commit)
+        self._open: dict[Application, dict[Reservation, Timer]] = {}
+        self._partly_placed: dict[Application, None] = {}
+        self._planned_at: dict[Reservation, int] = {}  # the nodes' version
+
+    def arrived(self, ask: Ask) -> None:
+        if ask.app in self._open:
+            self.partition.changes.gang_changed(ask.app)
 
     def placed(self, ask: Ask) -> None:
-        app = ask.app
-        if self._timers and app.gang and app.gang.includes(ask) and ask is not app.gang.taking_over:
-            vacancies = [held for held in app.reservations if held.vacancy]
-            if vacancies:
-                filled = min(
-                    vacancies, key=lambda held: (ask.node not in held.nodes, held.total != ask.shape.amounts)
-                )
-                self.partition.cancel_reservation(filled)
+        gang, vacancies = ask.app.gang, self._open.get(ask.app)
+        if gang and vacancies and len(gang.members) + len(vacancies) > gang.size:
+            there = [held for held in ask.node.holds if held in vacancies] if ask.node else []
+            alike = (held for held in there or vacancies if held.total == ask.shape.amounts)
+            self.commit.unreserve(next(alike, next(iter(there or vacancies))))
+
+    def leaving(self, ask: Ask) -> None:
+        if ask.app.gang and not ask.app.gang.started:
+            for vacancy in list(self._open.get(ask.app, ())):
+                self.commit.unreserve(vacancy)
+
+    def removed(self, ask: Ask, node: Node | None) -> None:
+        self.leaving(ask)
+        app, gang = ask.app, ask.app.gang
+        if not (node and gang and gang.started and gang.members and gang.includes(ask)):
+            return
+        is_short = len(gang.members) + len(self._open.get(app, ())) < gang.size
+        if is_short and self._was_driven_out(ask, node) and self.partition.is_live(app):
+            clock, holding = self.partition.clock, Holding(ask.shape.amounts, app.limits)
+            vacancy = self.commit.reserve(Job.of([ask]), Tier.VACANCY, holding)
+            timer = clock.call_at(clock.now + VACANCY_SECONDS, lambda: self.commit.unreserve(vacancy))
+            self._open.setdefault(app, {})[vacancy] = timer
+            self.partition.changes.gang_changed(app)
 
     def unreserved(self, reservation: Reservation) -> None:
-        self.partition.clock.cancel(self._timers.pop(reservation, None))
+        if reservation.tier is Tier.VACANCY:
+            vacancies = self._open[reservation.app]
+            self.partition.clock.cancel(vacancies.pop(reservation))
+            self._planned_at.pop(reservation, None)
+            if not vacancies:
+                del self._open[reservation.app]
 
-    def prepare(self, changes: Changes) -> None:
-        for app in changes.gangs:
-            if app.gang and app.gang.members and app.gang.group:
-                self._partly_placed[app] = None
-            else:
-                self._partly_placed.pop(app, None)
+    def gang_changed(self, app: Application) -> None:
+        if app.gang and app.gang.members and app.gang_in_line:
+            self._partly_placed[app] = None
+        else:
+            self._partly_placed.pop(app, None)
 
-    def serve_before_line(self) -> None:
-        for app in self._partly_placed:
-            if app.gang and app.gang.group:
-                place_if_possible(self.partition, app.gang.group.asks[0])
-        for vacancy in list(self._timers):
-            gang = vacancy.app.gang
-            if vacancy not in self._timers:
-                continue
-            if gang is None or not gang.members:
-                self.partition.cancel_reservation(vacancy)
-                continue
-            heads = [entry[-1].asks[0] for entry in vacancy.app.order]
-            if not any(
-                place_if_possible(self.partition, ask, vacancy) for ask in filter(gang.includes, heads)
+    def retired(self, app: Application) -> None:
+        self._partly_placed.pop(app, None)
+
+    def serve_before_line(self, changes: Changes) -> Steps[None]:
+        for app in list(self._partly_placed):
+            if (group := app.gang_in_line) and group.lane in self.line.parking.open:
+                yield from self.try_to_start(group.next_job())
+        full: set[Shape] = set()  # for which none of the changed nodes has room
+        for app, vacancies in list(self._open.items()):
+            is_helped = app in changes.gangs or not changes.limits.keys().isdisjoint(app.limits)
+            self.partition.meter.steps += 2 * len(vacancies)
+            helped = [held for held in vacancies if is_helped or self._may_gain(held, changes, full)]
+            if helped:
+                yield from self._fill(app)
+            for vacancy in helped:
+                yield from self._take_free_room(vacancy)
+            yield
+
+    def wants_review(self) -> bool:
+        return bool(self._open)
+
+    def review(self, review: Review) -> Steps[None]:
+        """Until there is free room, a vacancy collects it on the likeliest node."""
+        partition, rankings = self.partition, Rankings(self.partition.meter)
+        for vacancy in [held for vacancies in self._open.values() for held in vacancies]:
+            if (
+                self._planned_at.get(vacancy) == partition.nodes_version
+                or vacancy not in partition.reservations
             ):
-                self._find_room(vacancy)
+                continue
+            self._planned_at[vacancy] = partition.nodes_version
+            soonest = Soonest(partition, Job.holding(vacancy), rankings)
+            if not (vacancy.nodes and (yield from soonest.confirm(vacancy))):
+                before = list(vacancy.nodes)
+                self._move(vacancy, (yield from soonest.plan()))
+                rankings.nodes_changed([*before, *vacancy.nodes])
 
-    def _open(self, lost: Ask) -> None:
-        partition, clock = self.partition, self.partition.clock
-        vacancy = partition.reserve((lost,), Tier.CLAIM, (), lost.app.limits, vacancy=True)
-        self._timers[vacancy] = clock.call_at(
-            clock.now + VACANCY_SECONDS, lambda: partition.cancel_reservation(vacancy)
-        )
-        partition.changes.unsettle(lost.app)
+    def _was_driven_out(self, member: Ask, node: Node) -> bool:
+        if member.shape.required_node:
+            return False
+        if member.leaving in (None, Termination.STOPPED_BY_RM):
+            return not node.suits(member.shape)  # it is gone, drained or newly tainted
+        return member.leaving is Termination.PREEMPTED_BY_SCHEDULER
 
-    def _find_room(self, vacancy: Reservation) -> None:
-        """Move to the first room that is free; until there is any, collect it on the likeliest node."""
-        partition, shape = self.partition, vacancy.asks[0].shape
-        if partition.unlimited_node:
+    def _may_gain(self, vacancy: Reservation, changes: Changes, full: set[Shape]) -> bool:
+        shape = vacancy.asks[0].shape
+        if not changes.nodes.keys().isdisjoint(vacancy.nodes):
+            return True
+        if shape.peers and not changes.censuses.keys().isdisjoint(shape.peers.watched()):
+            return True
+        if shape.plain not in full and not self._has_room(shape.plain, changes.nodes, vacancy):
+            full.add(shape.plain)
+        return shape.plain not in full
+
+    def _has_room(self, shape: Shape, nodes: Collection[Node], vacancy: Reservation) -> bool:
+        trial = Trial(self.partition, Asker(vacancy.standing, Tier.VACANCY))
+        for node in nodes:
+            self.partition.meter.steps += 1
+            if (
+                covers(node.free, shape.amounts)
+                and node.suits(shape)
+                and trial.room(node).fits(shape.amounts)
+            ):
+                return True
+        return bool(self.partition.unlimited_node)
+
+    def _fill(self, app: Application) -> Steps[None]:
+        for group in [rank.owner for rank in app.order]:
+            while app in self._open and app.gang and group.is_in_line:
+                job = group.next_job()
+                asker = job.asker()._replace(tier=Tier.VACANCY)
+                if not (app.gang.includes(job.asks[0]) and (yield from self.try_to_start(job, asker))):
+                    break
+
+    def _take_free_room(self, vacancy: Reservation) -> Steps[None]:
+        partition = self.partition
+        if vacancy not in partition.reservations or partition.unlimited_node:
             return
-        claimant = Claimant(vacancy.standing, Tier.CLAIM, None, vacancy)
-        fellows = [held for held in vacancy.app.reservations if held.vacancy and held is not vacancy]
-        with partition.topology.supposing(
-            [(n, held.asks[0].shape, 1) for held in fellows for n in held.nodes]
-        ):
-            if any(
-                takes(node, shape, room_on(node, claimant, partition.clock.now)) for node in vacancy.nodes
-            ):
-                return
-            nodes = find_nodes(partition, vacancy.asks, claimant)
-            if not nodes and not vacancy.nodes and vacancy.searched_at != partition.nodes_version:
-                vacancy.searched_at = partition.nodes_version
-                forecast = Forecast(partition)
-                plan = forecast.plan(vacancy.asks, vacancy.standing) or forecast.plan(vacancy.asks, None)
-                nodes = plan.nodes if plan else None
-        if nodes:
-            partition.move_reservation(vacancy, nodes, vacancy.limits)
+        # It names no application, or the gang's other vacancies would yield to it.
+        asker = vacancy.as_asker()._replace(tier=Tier.VACANCY)
+        trial = Trial(partition, asker)
+        if vacancy.nodes and (yield from replay(trial, vacancy.assignments, FreeNow(trial))):
+            return
+        outcome = yield from find_nodes(partition, Job.holding(vacancy), asker)
+        if isinstance(outcome, Plan):
+            self._move(vacancy, outcome)
+
+    def _move(self, vacancy: Reservation, plan: Plan | None) -> None:
+        if vacancy in self.partition.reservations and (plan or vacancy.nodes):
+            assignments = plan.assignments if plan else ()
+            self.commit.move(vacancy, Holding(vacancy.total, vacancy.app.limits, assignments))

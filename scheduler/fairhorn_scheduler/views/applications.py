@@ -1,22 +1,22 @@
 """Applications, their asks and their allocations."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from math import inf
 from operator import attrgetter
 
 from fairhorn_contract.tags import POD_NAME, POD_NAMESPACE
 
-from ..insight.answers import WaitingAsks
-from ..state.application import Application, Gang
-from ..state.ask import Ask
-from ..state.partition import Partition
-from ..state.reservation import Tier
-from ..state.resources import total_of, without_zeros
+from ..books.partition import Partition
+from ..model.application import Application
+from ..model.ask import Ask
+from ..model.gang import Placeholders
+from ..model.reservation import Tier
+from ..model.resources import total_of, without_zeros
 from .frozen import ApplicationView, AskView, TaskGroupView
 
 
 def view(partition: Partition, app: Application) -> ApplicationView:
-    placed = app.allocations() if app.placeholders else ()
+    placed = app.allocations() if app.placed_placeholders else ()
     return ApplicationView(
         partition=partition.name,
         spec=app.spec,
@@ -34,7 +34,7 @@ def view(partition: Partition, app: Application) -> ApplicationView:
         waiting_since=waiting_since(app) if app.waiting else None,
         priority=max([ask.terms.spec.priority for ask in _first_of_each_kind(app)], default=None),
         reserved_keys=tuple(sorted(ask.key for held in app.reservations for ask in held.asks)),
-        task_groups=_task_groups(app.gang) if app.gang else (),
+        task_groups=_task_groups(app.placeholders) if app.placeholders else (),
     )
 
 
@@ -76,22 +76,6 @@ def ids_at(partition: Partition, name: str) -> Iterator[str | None]:
         yield app.id if found else None
 
 
-def only_of(
-    partition: Partition, reasons: Iterator[WaitingAsks], application_ids: Collection[str] | None
-) -> Iterator[WaitingAsks | None]:
-    """An ask's reason depends on what is ahead of it, so those of other applications cannot be skipped."""
-    if application_ids is None:
-        yield from reasons
-        return
-    wanted = {each for each in application_ids if (app := partition.apps.get(each)) and app.waiting}
-    unseen = wanted.copy()
-    for alike in reasons if wanted else ():
-        if alike.application_id not in wanted and not unseen:
-            return
-        unseen.discard(alike.application_id)
-        yield alike if alike.application_id in wanted else None
-
-
 def waiting_since(app: Application) -> float:
     """When the oldest of its waiting asks was made."""
     return min([ask.created_at for ask in _first_of_each_kind(app)], default=inf)
@@ -102,12 +86,12 @@ def _first_of_each_kind(app: Application) -> Iterable[Ask]:
     return app.waiting_asks() if app.gang and app.waiting else (g.asks[0] for g in app.groups.values())
 
 
-def _task_groups(gang: Gang) -> tuple[TaskGroupView, ...]:
+def _task_groups(placeholders: Placeholders) -> tuple[TaskGroupView, ...]:
     return tuple(
         TaskGroupView(
             name=name, each=dict(its.each), count=its.count, replaced=its.replaced, timed_out=its.timed_out
         )
-        for name, its in sorted(gang.history.items())
+        for name, its in sorted(placeholders.task_groups.items())
     )
 
 
@@ -121,6 +105,6 @@ def _ask_view(ask: Ask, node_id: str) -> AskView:
         required_node=ask.shape.required_node,
         created_at=ask.created_at,
         placed_at=ask.placed_at,
-        has_claim=ask.reservation is not None and ask.reservation.tier is Tier.CLAIM,
+        has_claim=ask.reservation is not None and ask.reservation.tier >= Tier.VACANCY,
         leaving=ask.leaving,
     )

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from ..state.partition import Partition
-from ..state.resources import Resources, add, total_of, without_zeros
+from ..books.partition import Partition
+from ..model.resources import Resources, add, total_of, without_zeros
 from .frozen import Fault
 
 

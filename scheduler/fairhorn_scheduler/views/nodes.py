@@ -3,27 +3,24 @@
 from fairhorn_contract.constraints import CORDON
 from fairhorn_contract.tags import NODE_ID
 
-from ..state.node import Node
-from ..state.partition import Partition
-from ..state.resources import total_of
+from ..books.partition import Partition
+from ..model.node import Node
+from ..model.resources import without_zeros
 from .frozen import NodeView
 
 
 def view(partition: Partition, node: Node) -> NodeView:
-    # Foreign work counts as permanent, so on most nodes the allocations need not be read.
-    foreign = [ask for ask in node.allocations if ask.foreign] if any(node.permanent.values()) else []
-    occupied = total_of(ask.shape.amounts for ask in foreign)
+    occupied = without_zeros(node.occupied)
+    foreign = [ask for ask in node.allocations if ask.foreign] if occupied else []
     capacity, attributes = dict(node.capacity), dict(node.attributes)
     del attributes[NODE_ID]
-    reserved = [
-        ask for held in node.holds for ask, on in zip(held.asks, held.nodes, strict=True) if on is node
-    ]
+    reserved = [ask for held in node.holds for ask in held.nodes[node]]
     return NodeView(
         partition=partition.name,
         id=node.id,
         attributes=attributes,
         schedulable=node.schedulable,
-        cordoned=CORDON in node.taints,
+        cordoned=node.taints is not None and CORDON in node.taints.each,
         unlimited=node.unlimited,
         capacity=capacity,
         allocated={

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from math import inf
 
+from ..books.partition import Partition
 from ..messages import AppState, Termination
-from ..state.application import Application
-from ..state.partition import Partition
-from ..state.queue import Queue
-from ..state.resources import Resources, add, without_zeros
+from ..model.application import Application
+from ..model.queue import Queue
+from ..model.resources import Resources, add, without_zeros
 from .applications import waiting_since
 from .frozen import QueueView
 

@@ -7,16 +7,11 @@ meanwhile is left out. Where an iterator may give None, that is work with no ite
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from ..insight.answers import DryRun, Explanation, WaitingAsks
-from ..insight.dry_run import dry_run
-from ..insight.explain import explain, explain_application
-from ..insight.waiting import waiting_in
+from ..books.partition import Partition
 from ..messages import ApplicationSpec, AskSpec
-from ..state.partition import Partition
-from ..state.resources import without_zeros
+from ..model.resources import without_zeros
 from . import applications, audit, nodes, queues, usage
 from .frozen import (
     ApplicationView,
@@ -29,30 +24,36 @@ from .frozen import (
     UsageKind,
     UsageView,
 )
-
-if TYPE_CHECKING:
-    from ..scheduler import Scheduler
+from .why.answers import DryRun, Explanation, WaitingAsks
+from .why.dry_run import dry_run
+from .why.explain import explain, explain_application
+from .why.waiting import waiting_in
 
 
 class Reader:
-    def __init__(self, scheduler: Scheduler) -> None:
-        self._scheduler = scheduler
+    def __init__(self, partitions: Mapping[str, Partition]) -> None:
+        self._partitions = partitions
 
     def partitions(self) -> list[PartitionReader]:
         """In order of name."""
-        return [PartitionReader(each) for _, each in sorted(self._scheduler.partitions.items())]
+        return [PartitionReader(each) for _, each in sorted(self._partitions.items())]
 
     def partition(self, name: str) -> PartitionReader | None:
-        found = self._scheduler.partitions.get(name)
+        found = self._partitions.get(name)
         return PartitionReader(found) if found else None
 
-    def explain(self, name: str) -> list[Explanation]:
+    def explain(self, name: str) -> Iterator[Explanation | None]:
         """`name` is an application, an ask's key, or `namespace/pod`. Empty if nothing has that name."""
-        return explain(self._scheduler, name)
+        return explain(self._partitions, name)
 
-    def dry_run(self, partition: str, app: ApplicationSpec, asks: Sequence[tuple[AskSpec, int]]) -> DryRun:
-        """Each spec comes with its number of asks. More than one in all start together, as a gang."""
-        return dry_run(self._scheduler, partition, app, asks)
+    def dry_run(
+        self, partition: str, app: ApplicationSpec, asks: Sequence[tuple[AskSpec, int]]
+    ) -> Iterator[DryRun | None]:
+        """Each spec comes with its number of asks. More than one in all start together, as a gang.
+
+        The last item is the answer.
+        """
+        return dry_run(self._partitions, partition, app, asks)
 
 
 class PartitionReader:
@@ -148,12 +149,12 @@ class PartitionReader:
 
         An application's come together, first in line first. Ask for many at once, which is far cheaper.
         """
-        return applications.only_of(self._partition, waiting_in(self._partition), application_ids)
+        return waiting_in(self._partition, application_ids)
 
-    def explain(self, application_id: str) -> list[Explanation]:
+    def explain(self, application_id: str) -> Iterator[Explanation | None]:
         """The full answers for a live application, first in line first."""
         app = self._partition.apps.get(application_id)
-        return explain_application(self._partition, app) if app else []
+        return explain_application(self._partition, app) if app else iter(())
 
     def audit(self) -> Iterator[Fault | None]:
         """One item for each fault that is found."""

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from operator import attrgetter
 
+from ..books.partition import Partition
 from ..messages import AppState
-from ..state.application import Application
-from ..state.partition import Partition
-from ..state.resources import Resources, add, without_zeros
+from ..model.application import Application
+from ..model.resources import Resources, add, without_zeros
 from .frozen import QueueUsage, UsageKind, UsageView
 
 

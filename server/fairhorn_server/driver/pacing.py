@@ -70,5 +70,8 @@ class Pacer:
             if taken:
                 yield taken
 
+    async def collect(self, items: Iterable[T | None]) -> list[T]:
+        return [item async for some in self.slices(items) for item in some]
+
     def _resume_at(self) -> float:
         return min(self._rested_at, self.last_activity + _QUIET_SECONDS)

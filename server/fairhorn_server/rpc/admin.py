@@ -100,7 +100,7 @@ class AdminService:
 
     async def _explain(self, request: admin.ExplainRequest, grant: Grant) -> admin.ExplainResponse:
         rm = self._choose(request.rm_id, grant)
-        explanations = rm.scheduler.reader.explain(request.id)
+        explanations = await rm.pacer.collect(rm.scheduler.reader.explain(request.id))
         if not explanations:
             return admin.ExplainResponse(explanations=await self._history.explain(rm.id, request.id))
         response, size = admin.ExplainResponse(), 0
@@ -133,9 +133,9 @@ class AdminService:
             for ask in request.asks
         ]
         partition = bare_partition(rm.id, request.partition)
-        response = state.dry_run_message(
-            rm.scheduler.reader.dry_run(partition, app, list(zip(specs, counts, strict=True)))
-        )
+        steps = rm.scheduler.reader.dry_run(partition, app, list(zip(specs, counts, strict=True)))
+        (answer,) = await rm.pacer.collect(steps)
+        response = state.dry_run_message(answer)
         if response.ByteSize() > 3 * limits.RESPONSE_BYTES:
             response.summary += (
                 f" (The lists of nodes and of {len(response.victims)} victims are too long to send.)"

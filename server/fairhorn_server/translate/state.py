@@ -147,7 +147,7 @@ def dry_run_message(result: DryRun) -> admin.DryRunResponse:
 
 def nominations(asks: WaitingAsks) -> dict[str, str]:
     """By key, the node on which room is being freed for an ask."""
-    return dict(zip(asks.allocation_keys, getattr(asks, "nominated_node_ids", ()), strict=False))
+    return dict(zip(asks.allocation_keys, asks.nominated_node_ids, strict=False))
 
 
 def waiting_message(

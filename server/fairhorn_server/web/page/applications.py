@@ -109,7 +109,10 @@ class _Listing:
                 continue
             row.update(used=amounts(app.allocated), allocations=app.allocations, waiting=app.waiting_asks)
             if app.waiting_asks:
-                answers = partition.explain(app.id) if is_small or is_open else []
+                answers = []
+                for answer in partition.explain(app.id) if is_small or is_open else ():
+                    answers += [answer] if answer else []
+                    yield None
                 row.update(
                     since=app.waiting_since,
                     why=_why(reasons.get(app.id), answers),

@@ -1,0 +1,1 @@
+"""What runs where and what is held, with the indexes over it. No policy is decided here."""

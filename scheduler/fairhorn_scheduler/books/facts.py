@@ -1,0 +1,82 @@
+"""Finds the nodes or asks that satisfy a match by set arithmetic, without testing each."""
+
+from collections.abc import Callable, Iterable, Mapping, Set
+from typing import Generic, TypeVar
+
+from fairhorn_contract.constraints import Alternative, Match, Test, int64
+
+_Item = TypeVar("_Item")
+_FEW = 32  # testing so few one by one is quicker than joining sets
+
+
+class FactIndex(Generic[_Item]):
+    """Items by the value of each attribute or label. Sets have no fixed order, so sort before deciding."""
+
+    def __init__(
+        self, everything: Callable[[], Iterable[_Item]], facts_of: Callable[[_Item], Mapping[str, str]]
+    ) -> None:
+        self._everything, self._facts_of = everything, facts_of
+        self._by_key: dict[str, dict[str, set[_Item]]] = {}
+
+    def add(self, item: _Item) -> None:
+        for key, value in self._facts_of(item).items():
+            self._by_key.setdefault(key, {}).setdefault(value, set()).add(item)
+
+    def remove(self, item: _Item) -> None:
+        for key, value in self._facts_of(item).items():
+            by_value = self._by_key[key]
+            by_value[value].remove(item)
+            if not by_value[value]:
+                del by_value[value]
+                if not by_value:
+                    del self._by_key[key]
+
+    def having(self, key: str, value: str) -> Set[_Item]:
+        return self._by_key.get(key, {}).get(value, frozenset())
+
+    def matching(self, matches: Iterable[Match]) -> set[_Item]:
+        """Those that satisfy every match."""
+        found: set[_Item] | None = None
+        numbers: dict[str, list[tuple[int, set[_Item]]]] = {}
+        for match in matches:
+            passing = set[_Item]().union(*(self._passing(tests, found, numbers) for tests in match))
+            found = passing
+        return set(self._everything()) if found is None else found
+
+    def _passing(
+        self, tests: Alternative, among: Set[_Item] | None, numbers: dict[str, list[tuple[int, set[_Item]]]]
+    ) -> Set[_Item]:
+        for test in sorted(tests, key=self._breadth):
+            if among is not None and len(among) <= _FEW:
+                among = {item for item in among if test.holds(self._facts_of(item))}
+                continue
+            sets = self._named_by(test, numbers)
+            if test.op in ("notIn", "absent"):
+                if sets or among is None:
+                    among = set(self._everything() if among is None else among).difference(*sets)
+            else:
+                named = sets[0] if len(sets) == 1 else set[_Item]().union(*sets)
+                among = named if among is None else named & among
+        return set(self._everything()) if among is None else among
+
+    def _breadth(self, test: Test) -> tuple[bool, bool, int]:
+        """The narrowest test goes first."""
+        size = sum(len(self.having(test.key, value)) for value in test.values) if test.op == "in" else 0
+        return test.op in ("notIn", "absent"), test.op != "in", size
+
+    def _named_by(self, test: Test, numbers: dict[str, list[tuple[int, set[_Item]]]]) -> list[set[_Item]]:
+        by_value = self._by_key.get(test.key, {})
+        if test.op in ("in", "notIn"):
+            return [by_value[value] for value in test.values if value in by_value]
+        if test.op in ("exists", "absent"):
+            return list(by_value.values())
+        bound = int64(next(iter(test.values))) if len(test.values) == 1 else None
+        if bound is None:
+            return []
+        if test.key not in numbers:
+            numbers[test.key] = [
+                (n, each) for text, each in by_value.items() if (n := int64(text)) is not None
+            ]
+        if test.op == "gt":
+            return [each for number, each in numbers[test.key] if number > bound]
+        return [each for number, each in numbers[test.key] if number < bound]

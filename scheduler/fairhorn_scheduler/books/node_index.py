@@ -1,0 +1,196 @@
+"""The schedulable nodes in policy order, searchable by what fits.
+
+The order is cut into blocks. A block remembers the most room that any of its nodes has and the shapes
+that it has turned away, so a search steps over full nodes a block at a time, and a shape that found no
+node looks again only at the nodes that have changed.
+"""
+
+from bisect import bisect_left, insort
+from collections.abc import Hashable, Iterator, Mapping, Set
+from sys import intern
+
+from ..config import PartitionConfig
+from ..model.node import Node
+from ..model.resources import Resources, covers, excess
+from ..model.shape import Shape
+from ..model.steps import Meter
+from .attributes import Attributes
+from .peer_check import AS_IT_IS, reserved_against
+
+_Rank = tuple[float, str, Node]
+_BLOCK_SIZE = 96
+_REMEMBERED_MISSES = 512
+_FEW_NODES = 64
+
+
+class Block:
+    __slots__ = ("arrivals", "missed", "most_room", "ranks")
+
+    def __init__(self, ranks: list[_Rank]) -> None:
+        self.ranks = ranks
+        self.most_room: Resources = {}  # an upper bound, for the types that have been looked for
+        self.arrivals: list[Node] = []  # since the first miss
+        self.missed: dict[Hashable, int] = {}  # how many of the arrivals each miss covers
+        for rank in ranks:
+            rank[2].block = self
+
+    def note_arrival(self, node: Node) -> None:
+        if len(self.arrivals) < _BLOCK_SIZE:
+            self.arrivals.append(node)
+            room = node.room
+            for name, most in self.most_room.items():
+                if room.get(name, 0) > most:
+                    self.most_room[name] = room.get(name, 0)
+        else:
+            self.arrivals, self.missed, self.most_room = [], {}, {}
+
+    def note_miss(self, key: Hashable) -> None:
+        if len(self.missed) >= _REMEMBERED_MISSES and key not in self.missed:
+            self.missed.clear()
+        self.missed[key] = len(self.arrivals)
+
+    def rules_out(self, shape: Shape, key: Hashable, matching: Set[Node] | None) -> bool:
+        """Whether it is plain, without looking at every node, that none takes the shape."""
+        amounts = shape.amounts
+        if not excess(self.most_room, amounts):
+            if key not in self.missed:
+                return False
+            for node in self.arrivals[self.missed[key] :]:
+                if node.block is self and covers(node.room, amounts) and _admits(node, shape, matching):
+                    return False
+        self.note_miss(key)
+        return True
+
+
+def load_of(node: Node, free: Mapping[str, int]) -> float:
+    """What sorts a node that has this much free: the weighted mean of its used fractions, or minus that."""
+    load = 0.0
+    for name, weight, capacity in node.load_terms:
+        load += weight * ((capacity - free[name]) / capacity)
+    # Rounding keeps equal loads equal when they are sums of different fractions.
+    return (load + 4096.0) - 4096.0
+
+
+def _admits(node: Node, shape: Shape, matching: Set[Node] | None) -> bool:
+    if (matching is not None and node not in matching) or (
+        node.taints and not node.taints.tolerated_by(shape.filter)
+    ):
+        return False
+    return shape.peers is None or (AS_IT_IS.allows(node, shape) and not any(reserved_against(node, shape)))
+
+
+class NodeIndex:
+    def __init__(self, config: PartitionConfig, attributes: Attributes, meter: Meter) -> None:
+        self.binpacking = config.node_sort == "binpacking"
+        self._weights = sorted(
+            (intern(name), each) for name, each in config.resource_weights.items() if each > 0
+        )
+        self._attributes, self._meter = attributes, meter
+        self._last_terms: tuple[tuple[str, float, int], ...] = ()
+        self._blocks: list[Block] = []
+        # _fences[i] is above every rank of block i, and at or below every rank of block i + 1.
+        self._fences: list[tuple[float, str]] = []
+
+    def __iter__(self) -> Iterator[Node]:
+        return (rank[2] for block in self._blocks for rank in block.ranks)
+
+    def add(self, node: Node) -> None:
+        """Enter a node or, if its capacity changed, enter it again. A drained one only gets a rank."""
+        self.remove(node)
+        weights = [(name, weight) for name, weight in self._weights if name in node.capacity]
+        scale = sum(weight for _, weight in weights) * (-1 if self.binpacking else 1)
+        terms = tuple((name, weight / scale, node.capacity[name]) for name, weight in weights)
+        # Like nodes tend to come together, and one shared copy stays in the processor's cache.
+        node.load_terms = self._last_terms = self._last_terms if terms == self._last_terms else terms
+        self.update(node)
+
+    def update(self, node: Node) -> None:
+        """Put a node whose room changed in its new place."""
+        block: Block | None = node.block
+        if block is not None and block.ranks[0] is node.rank and len(block.ranks) > 1:
+            del block.ranks[0]  # the usual case
+            node.block = None
+        else:
+            self.remove(node)
+        rank = node.rank = (load_of(node, node.free), node.id, node)
+        if not node.schedulable:
+            return
+        if not self._blocks:
+            self._blocks.append(Block([rank]))
+            return
+        position = bisect_left(self._fences, rank)
+        block = node.block = self._blocks[position]
+        ranks = block.ranks
+        insort(ranks, rank)
+        if block.missed:
+            block.note_arrival(node)
+        if len(ranks) > _BLOCK_SIZE:
+            upper = Block(ranks[_BLOCK_SIZE // 2 :])
+            upper.arrivals, upper.missed = list(block.arrivals), dict(block.missed)
+            upper.most_room = dict(block.most_room)
+            del ranks[_BLOCK_SIZE // 2 :]
+            self._blocks.insert(position + 1, upper)
+            self._fences.insert(position, upper.ranks[0][:2])
+
+    def remove(self, node: Node) -> None:
+        block: Block | None = node.block
+        if block is None:
+            return
+        node.block = None
+        ranks, rank = block.ranks, node.rank
+        del ranks[0 if ranks[0] is rank else bisect_left(ranks, rank)]
+        if not ranks:
+            position = bisect_left(self._fences, rank)
+            del self._blocks[position]
+            if self._fences:
+                del self._fences[min(position, len(self._fences) - 1)]
+
+    def first_fit(self, shape: Shape) -> Node | None:
+        """The first node in order that takes the shape without touching anything that is reserved."""
+        amounts, peers = shape.amounts, shape.peers
+        matching = self._attributes.matching(shape.filter) if shape.filter.nodes else None
+        if matching is not None and len(matching) <= _FEW_NODES:
+            return next((node for node in self.with_room(shape) if _admits(node, shape, matching)), None)
+        # A miss holds for as long as every node that refused the shape, and has not changed, still would.
+        key = shape if peers is None else (shape, sum([census.generation for census in peers.watched()]))
+        plain = peers is None and matching is None
+        for block in self._blocks:
+            if block.missed and (
+                block.missed.get(key) == len(block.arrivals) or block.rules_out(shape, key, matching)
+            ):
+                continue
+            for _, _, node in block.ranks:
+                room = node.room
+                for name, amount in amounts:
+                    if room.get(name, 0) < amount:
+                        break
+                else:
+                    if (plain and not node.taints) or _admits(node, shape, matching):
+                        return node
+                    self._meter.steps += 1
+            self._meter.steps += len(block.ranks) // 2
+            for name, _ in amounts:
+                block.most_room[name] = max([rank[2].room.get(name, 0) for rank in block.ranks])
+            block.note_miss(key)
+        self._meter.steps += len(self._blocks) // 2
+        return None
+
+    def with_room(self, shape: Shape) -> Iterator[Node]:
+        """In order, the nodes with unheld room that pass the filter. They may change meanwhile."""
+        plain, amounts = shape.plain, shape.amounts
+        matching = self._attributes.matching(shape.filter) if shape.filter.nodes else None
+        if matching is not None and len(matching) <= _FEW_NODES:
+            stretches = iter([sorted([node.rank for node in matching if node.block])])
+        elif self.first_fit(plain) is None:
+            return
+        else:
+            stretches = (
+                block.ranks.copy()
+                for block in self._blocks.copy()
+                if block.missed.get(plain) != len(block.arrivals) and not excess(block.most_room, amounts)
+            )
+        for ranks in stretches:
+            self._meter.steps += len(ranks) // 2
+            for _, _, node in ranks:
+                if covers(node.room, amounts) and _admits(node, plain, matching):
+                    yield node

@@ -1,0 +1,134 @@
+"""The pass: take in what has changed, place or park the first open job in line, and review what is stuck.
+
+Whatever may take long is a task, which pauses when the budget is spent and goes on at the next call. One
+task runs at a time, so only commands can change the books during a pause.
+"""
+
+from __future__ import annotations
+
+from math import inf
+
+from ..books.changes import Changes
+from ..model.clock import Alarm
+from ..model.demand import Group
+from ..model.steps import Steps
+from ..plan.packer import Plan
+from ..plan.start import find_start
+from ..policy.base import Review
+from .commit import Committer
+from .waking import Waker
+
+_STEPS_FOR_A_PLACEMENT = 16
+_LEAST_REVIEW_GAP, _LONGEST_REVIEW_GAP = 0.25, 5.0
+_REVIEW_GAP_PER_STEP = 10e-6  # seconds, which keeps reviews to about a tenth of the time
+
+
+class Pass:
+    def __init__(self, commit: Committer) -> None:
+        self._commit, self._partition, self._line = commit, commit.partition, commit.line
+        self._waker = Waker(commit.partition, commit.line.parking)
+        self._task: Steps[None] | None = None
+        self._filling: Steps[None] | None = None
+        self._steps = 0
+        self._reviewed_version = -1
+        self._review_allowed_at = -inf
+        self._review_due_at = inf
+        self._alarm = Alarm(commit.partition.clock)
+
+    def run(self, budget: int) -> bool:
+        """Returns whether it stopped for the budget."""
+        meter = self._partition.meter
+        meter.steps = self._steps  # what questions have cost meanwhile must not reach a decision
+        try:
+            return self._run_until(meter.steps + budget * _STEPS_FOR_A_PLACEMENT)
+        finally:
+            self._steps = meter.steps
+
+    def _run_until(self, last_step: int) -> bool:
+        partition, meter = self._partition, self._partition.meter
+        first_open, place, first_fit = self._line.first_open, self._commit.place, partition.index.first_fit
+        if self._filling or partition.peers.unfilled:
+            self._filling = self._go_on(
+                self._filling or partition.peers.fill(self._commit.reshape), last_step
+            )
+        while meter.steps < last_step:
+            if self._task:
+                self._task = self._go_on(self._task, last_step)
+            elif partition.changes.any:
+                self._task = self._take_in_changes()
+            elif group := first_open():
+                # The one fast path. Most asks need no more, and for the rest the planner decides.
+                ask, lane = group.asks[0], group.lane
+                shape = ask.shape
+                if not (group.together or lane.slots or shape.required_node or group.app.reservations):
+                    for limit in lane.limits:
+                        if not limit.has_room(shape.amounts):
+                            break
+                    else:
+                        if node := first_fit(shape):
+                            place(ask, node)
+                            meter.steps += _STEPS_FOR_A_PLACEMENT
+                            continue
+                self._task = self._try(group)
+            else:
+                self._waker.forget_woken()
+                if not self._is_review_due():
+                    return False
+                self._task = self._review()
+        return True
+
+    def _go_on(self, task: Steps[None], last_step: int) -> Steps[None] | None:
+        """Returns the task if it is unfinished."""
+        meter = self._partition.meter
+        for _ in task:
+            if meter.steps >= last_step:
+                return task
+        return None
+
+    def _try(self, group: Group) -> Steps[None]:
+        job, lane, first_step = group.next_job(), group.lane, self._partition.meter.steps
+        outcome = yield from find_start(self._partition, job)
+        if not job.is_in_line:
+            return
+        if isinstance(outcome, Plan):
+            self._commit.start(outcome)
+        elif lane in self._line.parking.open and group.lane is lane:
+            self._waker.park(lane, outcome, self._partition.meter.steps - first_step)
+
+    def _take_in_changes(self) -> Steps[None]:
+        partition, hooks = self._partition, self._commit.hooks
+        partition.meter.steps += 10
+        changes, partition.changes = partition.changes, Changes()
+        yield from partition.peers.fill(self._commit.reshape) if partition.peers.unfilled else ()
+        for app in changes.gangs:
+            self._commit.settle_gang(app)
+            partition.meter.steps += 10
+            yield
+        for prepare in hooks.prepare:
+            yield from prepare(changes)
+        yield from self._waker.wake(changes)
+        self._commit.bring_order_up_to_date()
+        for serve in hooks.serve_before_line:
+            yield from serve(changes)
+
+    def _is_review_due(self) -> bool:
+        """If one will be, it sets the alarm."""
+        partition, parking, now = self._partition, self._line.parking, self._partition.clock.now
+        if not (
+            parking.for_nodes or parking.on_limit or any(wants() for wants in self._commit.hooks.wants_review)
+        ):
+            return False
+        due_at = self._review_due_at if partition.version == self._reviewed_version else now
+        due_at = max(due_at, self._review_allowed_at)
+        if now < due_at < inf:
+            self._alarm.ring_by(due_at)
+        return due_at <= now
+
+    def _review(self) -> Steps[None]:
+        partition, first_step = self._partition, self._partition.meter.steps
+        self._reviewed_version, review = partition.version, Review(partition.clock.now)
+        for look in self._commit.hooks.review:
+            yield from look(review)
+        gap = (partition.meter.steps - first_step) * _REVIEW_GAP_PER_STEP
+        self._review_due_at = review.due_again
+        self._review_allowed_at = partition.clock.now + min(max(gap, _LEAST_REVIEW_GAP), _LONGEST_REVIEW_GAP)

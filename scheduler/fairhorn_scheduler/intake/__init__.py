@@ -1,1 +1,0 @@
-"""The commands of a resource manager: each is checked, then applied whole."""

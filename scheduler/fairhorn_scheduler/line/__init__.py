@@ -1,0 +1,1 @@
+"""The order in which waiting work is served, and which of it is worth trying."""

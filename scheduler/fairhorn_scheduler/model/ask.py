@@ -1,0 +1,89 @@
+"""An ask, which is called an allocation once it has a node."""
+
+from __future__ import annotations
+
+from math import inf
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..messages import Termination
+from .terms import Terms
+
+if TYPE_CHECKING:
+    from .application import Application
+    from .demand import Group
+    from .node import Node
+    from .reservation import Reservation
+
+
+class Ask:
+    """It is in line (`group`), placed (`node`), or neither: withheld by its gang."""
+
+    __slots__ = (
+        "app",
+        "created_at",
+        "group",
+        "key",
+        "leaving",
+        "node",
+        "number",
+        "outlasted_since",
+        "overdue",
+        "placed_at",
+        "reservation",
+        "shape",
+        "terms",
+    )
+
+    # Not set on a foreign allocation.
+    app: Application
+
+    def __init__(self, key: str, terms: Terms, created_at: float, number: int) -> None:
+        self.key = key
+        self.terms = terms
+        self.shape = terms.shape
+        self.created_at = created_at
+        self.number = number  # of arrival
+        self.group: Group | None = None
+        self.reservation: Reservation | None = None
+        self.node: Node | None = None
+        self.placed_at = 0.0
+        self.leaving: Termination | None = None  # the release that the RM has yet to confirm
+        self.overdue = False  # that release is so late that nobody counts on it
+        self.outlasted_since = inf  # when the first reservation that gave up on it began to wait
+
+    @property
+    def foreign(self) -> bool:
+        return self.terms.foreign
+
+    @property
+    def stopping(self) -> bool:
+        """A placeholder that is being replaced is not: its room passes to the real ask."""
+        return self.leaving is not None and self.leaving is not Termination.PLACEHOLDER_REPLACED
+
+    @property
+    def being_freed(self) -> bool:
+        return self.stopping and not self.overdue
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.node is None and self.app.asks.get(self.key) is self
+
+    @property
+    def ends_at(self) -> float:
+        return self.placed_at + self.terms.span
+
+
+class Ending(NamedTuple):
+    """Of an allocation that declares a runtime. The number keeps asks from being compared."""
+
+    at: float
+    number: int
+    ask: Ask
+
+
+def age_order(ask: Ask) -> tuple[float, int]:
+    return ask.created_at, ask.number
+
+
+def line_order(ask: Ask) -> tuple[int, float, int]:
+    return -ask.terms.spec.priority, ask.created_at, ask.number

@@ -1,0 +1,70 @@
+"""What queues and applications have in common: usage, a share, and a place among their siblings."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from fractions import Fraction
+from sys import intern
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+if TYPE_CHECKING:
+    from .demand import Lane
+    from .queue import Queue
+
+# An unlimited partition is measured as if it had a billion cores, with 4 GiB and one of all else to a core.
+_NOMINAL_UNITS = {"vcore": 1000, "memory": 4 << 30}
+_NOMINAL_CORES = 10**9
+_Owner = TypeVar("_Owner")
+
+
+class Rank(list[Any], Generic[_Owner]):
+    """The keys that sort its owner among its siblings. It changes in place, but only while out of order."""
+
+    __slots__ = ("owner",)
+
+    def __init__(self, owner: _Owner, *keys: object) -> None:
+        super().__init__(keys)
+        self.owner = owner
+
+
+class Scale:
+    """For each resource, the usage that makes a share of 1.
+
+    share = max over resources of used / (size * weight). With 6 of 8 GPUs and 10 of 100 cores, it is 0.75.
+    """
+
+    __slots__ = ("_unlimited", "_weight", "sizes")
+
+    def __init__(self, sizes: Mapping[str, int], weight: Fraction, unlimited: bool) -> None:
+        self.sizes = {intern(name): float(size * weight) for name, size in sizes.items()}
+        self._weight, self._unlimited = weight, unlimited
+
+    def dominant_share(self, used: Mapping[str, int]) -> float:
+        share = 0.0
+        for name, amount in used.items():
+            size = self.sizes.get(name)
+            if size is None and self._unlimited:
+                size = float(_NOMINAL_UNITS.get(name, 1) * _NOMINAL_CORES * self._weight)
+            if amount and size is not None:
+                # Any use of a type whose size is zero is a whole share.
+                share = max(share, amount / size if size else float(1 / self._weight))
+        return share
+
+
+class Contender:
+    """A queue or an application."""
+
+    __slots__ = ("lanes", "order", "parent", "priority", "rank", "scale", "since", "tie", "used")
+
+    scale: Scale
+
+    def __init__(self, parent: Queue | None, tie: str) -> None:
+        self.parent = parent
+        self.tie = tie
+        self.used: dict[str, int] = {}
+        # The rest is kept by the line, and only while something below waits in it.
+        self.order: list[Rank[Any]] = []  # of the contenders or groups below, sorted
+        self.lanes: dict[Lane, int] = {}  # the groups below, counted by lane
+        self.rank: Rank[Contender] | None = None
+        self.priority = 0
+        self.since = 0.0  # when the oldest waiting application below was submitted

@@ -1,0 +1,158 @@
+"""An AskSpec, checked and with its tags read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from math import inf, isfinite
+from typing import Literal, TypeVar
+
+from fairhorn_contract import tags as tag
+from fairhorn_contract.bounds import check_resources, check_tags
+from fairhorn_contract.constraints import (
+    NO_CONSTRAINTS,
+    NO_FILTER,
+    Constraints,
+    NodeFilter,
+    parse_constraints,
+)
+from fairhorn_contract.text import quote
+from fairhorn_contract.units import format_duration, parse_duration
+
+from ..config import QueueSettings
+from ..messages import AskSpec, Rejected
+from .resources import amounts_of
+from .shape import Shape, Shapes
+
+_REMEMBERED_SPECS = 4096
+_REMEMBERED_CHARACTERS = 16 << 20
+_Value = TypeVar("_Value")
+Evict = Literal["", "last", "never"]
+
+
+@dataclass(slots=True, eq=False)
+class Terms:
+    """Shared, and never changed."""
+
+    spec: AskSpec
+    shape: Shape  # without regard to other allocations
+    constraints: Constraints
+    foreign: bool
+    created_at: float | None
+    started_at: float | None
+    runtime: float  # infinite unless declared
+    grace: float  # how long it takes to stop
+    open_ended: bool
+    evict: Evict
+    may_preempt: bool
+    span: float = field(init=False)  # the runtime and the grace
+    lasts: bool = field(init=False)  # whether there is a reason not to expect it to end
+    manner: str = field(init=False)  # equal for asks that, given one shape, are scheduled alike
+
+    def __post_init__(self) -> None:
+        self.span = self.runtime + self.grace
+        self.lasts = self.foreign or self.open_ended or bool(self.shape.required_node)
+        # Text, because it remembers its hash and a tuple does not.
+        self.manner = f"{self.spec.priority} {self.span} {self.may_preempt} {self.spec.placeholder}"
+
+    def in_queue(self, settings: QueueSettings) -> Terms:
+        """With the queue's runtime, if it declares none. Work that is tied to a node is left alone."""
+        runtime = min(settings.default_runtime, settings.max_runtime)
+        if runtime == inf or self.runtime < inf or self.spec.placeholder or self.shape.required_node:
+            return self
+        return replace(self, runtime=runtime)
+
+    def check_runtime(self, key: str, queue: str, settings: QueueSettings) -> None:
+        if settings.max_runtime < self.runtime < inf:
+            raise Rejected(
+                f"allocation {key!r} declares a runtime of {format_duration(self.runtime)}, and queue "
+                f"{queue} allows {format_duration(settings.max_runtime)} (fairhorn.runtime.max)"
+            )
+
+
+class TermsReader:
+    def __init__(self, shapes: Shapes) -> None:
+        self._shapes = shapes
+        self._known: dict[AskSpec, Terms] = {}
+        self._characters = 0  # in their tags
+
+    def read(self, key: str, spec: AskSpec) -> Terms:
+        terms = self._known.get(spec)
+        if terms is None:
+            self._characters += sum(map(len, spec.tags.values()))
+            if len(self._known) >= _REMEMBERED_SPECS or self._characters > _REMEMBERED_CHARACTERS:
+                self._known, self._characters = {}, 0
+            try:
+                terms = self._known[spec] = self._read(spec)
+            except ValueError as error:
+                raise Rejected(f"allocation {key!r}: {error}") from None
+        return terms
+
+    def _read(self, spec: AskSpec) -> Terms:
+        tags = spec.tags
+        check_resources(spec.resources)
+        check_tags(tags)
+        amounts = amounts_of(spec.resources)
+        if not amounts:
+            raise ValueError("it asks for no resources")
+        if spec.placeholder and not spec.task_group:
+            raise ValueError("a placeholder needs a task group")
+        foreign, required_node = tag.FOREIGN in tags, tags.get(tag.REQUIRED_NODE, "")
+        constraints = _tag(tags, tag.CONSTRAINTS, parse_constraints, NO_CONSTRAINTS)
+        is_picky = constraints.nodes or constraints.tolerate
+        node_filter = NodeFilter(constraints.nodes, constraints.tolerate) if is_picky else NO_FILTER
+        # A placeholder cannot promise when the work that replaces it will end.
+        runtime = inf if foreign or spec.placeholder else _tag(tags, tag.MAX_RUNTIME, _runtime, inf)
+        never_preempts = _tag(tags, tag.PREEMPT, _never, False)
+        return Terms(
+            spec,
+            self._shapes.plain(amounts, node_filter, required_node),
+            constraints,
+            foreign,
+            _moment(tags.get(tag.CREATION_TIME)),
+            _moment(tags.get(tag.STARTED_AT)),
+            runtime,
+            _tag(tags, tag.GRACE_PERIOD, _grace, 0.0),
+            tags.get(tag.OPEN_ENDED) == tag.TRUE,
+            _tag(tags, tag.EVICT, _evict, ""),
+            (spec.may_preempt or bool(required_node)) and not never_preempts,
+        )
+
+
+def _tag(tags: Mapping[str, str], name: str, parse: Callable[[str], _Value], default: _Value) -> _Value:
+    try:
+        return parse(tags[name]) if name in tags else default
+    except ValueError as error:
+        raise ValueError(f"tag {name}: {error}") from None
+
+
+def _runtime(text: str) -> float:
+    if (seconds := parse_duration(text)) <= 0:
+        raise ValueError(f"{text!r} is not above zero")
+    return seconds
+
+
+def _grace(text: str) -> float:
+    if (seconds := parse_duration(text)) < 0:
+        raise ValueError(f"{text!r} is below zero")
+    return seconds
+
+
+def _evict(text: str) -> Evict:
+    if text not in (tag.LAST, tag.NEVER):
+        raise ValueError(f"{quote(text)} is neither {tag.LAST} nor {tag.NEVER}")
+    return "last" if text == tag.LAST else "never"
+
+
+def _never(text: str) -> bool:
+    if text != tag.NEVER:
+        raise ValueError(f"{quote(text)} is not {tag.NEVER}")
+    return True
+
+
+def _moment(text: str | None) -> float | None:
+    """An unreadable time counts as absent, as in YuniKorn."""
+    try:
+        return seconds if text and isfinite(seconds := float(text)) and 0 <= seconds < 2**33 else None
+    except ValueError:
+        return None

@@ -1,0 +1,178 @@
+"""The chooser for preempting: the room that is cheapest to clear."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
+
+from ..books.partition import Partition
+from ..model.ask import Ask
+from ..model.census import Census
+from ..model.node import Node
+from ..model.reservation import Tier
+from ..model.resources import Resources, Room, add, covers
+from ..model.shape import Shape
+from ..model.steps import Steps, finish
+from .chooser import Offer, Ranked, Rankings
+from .entitlement import Entitlement, Reach
+from .trial import Trial
+from .victims import NO_COST, Cost, Gangs, Victims, cost_of, interchangeable
+
+
+class Evictable(NamedTuple):
+    """What an entitlement covers on one node."""
+
+    asks: list[Ask]
+    total: Resources
+    largest: Resources
+    least: Cost  # each part is the least of any of its evictions
+
+
+Survey = dict[Node, Evictable]
+
+
+def reach_of(partition: Partition, entitlement: Entitlement) -> dict[str, Reach]:
+    """By path, the leaves that may have a victim. Most fruitless searches end here, by counting."""
+    found = {}
+    for leaf in partition.queues.by_path.values():
+        partition.meter.steps += 2
+        if leaf.apps and any(leaf.used.values()) and isinstance(reach := entitlement.reach(leaf), Reach):
+            found[leaf.path] = reach
+    return found
+
+
+def survey(
+    trial: Trial, entitlement: Entitlement, gangs: Gangs, reaches: Mapping[str, Reach]
+) -> Steps[Survey]:
+    by_node: dict[Node, list[Ask]] = {}
+    for path, reach in reaches.items():
+        leaf = trial.partition.queues.by_path.get(path)
+        for app in list(leaf.apps.values()) if leaf else ():
+            trial.meter.steps += 1
+            for ask in (
+                list(app.allocations())
+                if app.placed and app.lowest_priority <= reach.highest_priority
+                else ()
+            ):
+                trial.meter.steps += 1
+                if ask.node and entitlement.covers(ask):
+                    by_node.setdefault(ask.node, []).append(ask)
+                yield
+    found = {}
+    for node, asks in by_node.items():
+        if evictable := summarise(trial, entitlement, gangs, asks):
+            found[node] = evictable
+        yield
+    return found
+
+
+def summarise(trial: Trial, entitlement: Entitlement, gangs: Gangs, asks: list[Ask]) -> Evictable | None:
+    trial.meter.steps += 3 + 2 * len(asks)
+    total: Resources = {}
+    largest: Resources = {}
+    costs = []
+    for ask in asks:
+        if gangs.can_spare(ask, ()):
+            costs.append(cost_of(entitlement, ask))
+        elif whole := gangs.whole(trial, ask.app):
+            costs.append(whole.cost)
+        else:
+            continue
+        for name, amount in ask.shape.amounts:
+            total[name] = total.get(name, 0) + amount
+            if amount > largest.get(name, 0):
+                largest[name] = amount
+    return Evictable(asks, total, largest, Cost(*map(min, zip(*costs, strict=True)))) if costs else None
+
+
+class Cheapest:
+    def __init__(
+        self,
+        entitlement: Entitlement,
+        gangs: Gangs,
+        evictable: Survey,
+        rankings: Rankings,
+        contested: Collection[str],
+        affinities: Collection[Census],
+    ) -> None:
+        """`contested` are the resources that the job lacks under its limits, wherever it goes."""
+        self._entitlement, self._gangs, self._evictable, self._rankings = (
+            entitlement,
+            gangs,
+            evictable,
+            rankings,
+        )
+        self._contested, self._affinities = frozenset(contested), affinities
+
+    def ranking(self, trial: Trial, shape: Shape) -> Steps[Iterable[Ranked]]:
+        partition, plain = trial.partition, shape.plain
+
+        def nodes() -> Iterable[Node]:
+            going = [ask.node for ask in partition.ledger.leaving if ask.node]
+            return dict.fromkeys(
+                [*self._evictable, *partition.ledger.held_nodes, *going, *partition.index.with_room(plain)]
+            )
+
+        return (
+            yield from self._rankings.get(self._key(shape), nodes, lambda node: self._least_cost(plain, node))
+        )
+
+    def most_room(self, trial: Trial, node: Node) -> Room:
+        room = trial.room(node)
+        if evictable := self._evictable.get(node):
+            room.give(evictable.total.items())
+            room.take(trial.freed.get(node, {}).items())
+        return room
+
+    def offer(self, trial: Trial, shape: Shape, node: Node) -> Offer | None:
+        offer = self._offer(trial, shape, node)
+        if not (trial.edits or shape.peers or node.holds):
+            # So that the next like job does not find the same out again.
+            self._rankings.revise(self._key(shape), node, offer.cost if offer else None)
+        return offer
+
+    def victims(self, trial: Trial, lack: Iterable[str]) -> Victims:
+        return Victims(trial, self._entitlement, self._gangs, self._contested.union(lack), self._is_needed)
+
+    def _offer(self, trial: Trial, shape: Shape, node: Node) -> Offer | None:
+        if not node.suits(shape) or trial.holders_against(node, shape):
+            return None
+        lack = trial.room(node).lack(shape.amounts)
+        victims = self.victims(trial, lack)
+        if not all(map(victims.clear, trial.peers.objections(node, shape))):
+            return None
+        if lack:
+            asks = self._evictable[node].asks if node in self._evictable else []
+            trial.meter.steps += 20 + 2 * len(asks)
+            kinds = interchangeable(self._entitlement, [ask for ask in asks if not victims.is_taken(ask)])
+            if not finish(victims.cover(node, lack, kinds)):
+                return None
+        return Offer(victims.cost(), node, victims.asks())
+
+    def _key(self, shape: Shape) -> object:
+        # What one shape with peer rules has learned is not revised, so it shares the plain bounds only.
+        return self._entitlement.key, self._contested, shape.plain, bool(shape.peers)
+
+    def _is_needed(self, ask: Ask) -> bool:
+        """One allocation in each domain stays, if the job has affinity to it."""
+        node = ask.node
+        return node is not None and any(
+            next(iter(census.selected.get(node.attributes.get(census.over, ""), ())), None) is ask
+            for census in self._affinities
+        )
+
+    def _least_cost(self, shape: Shape, node: Node) -> Cost | None:
+        if not covers(node.capacity, shape.amounts):
+            return None
+        room = Room(node.free)
+        add(room, node.leaving.items())
+        for held, amounts in node.holds.items():
+            if held.tier is Tier.NOMINATION:
+                room.take(amounts.items())
+        lack, evictable = room.lack(shape.amounts), self._evictable.get(node)
+        if lack and not (evictable and covers(evictable.total, tuple(lack.items()))):
+            return None
+        if not node.suits(shape):
+            return None
+        if not (lack and evictable):
+            return NO_COST
+        fewest = max([-(-amount // evictable.largest[name]) for name, amount in lack.items()])
+        return evictable.least._replace(victims=max(fewest, evictable.least.victims))

@@ -1,0 +1,251 @@
+"""Finds whom a waiting job may evict so that all of it fits, on its nodes and under its limits."""
+
+from collections.abc import Hashable, Iterator, Sequence
+
+from ..books.partition import Partition
+from ..model.ask import Ask
+from ..model.demand import Job
+from ..model.limit import Limit
+from ..model.node import Node
+from ..model.queue import Queue
+from ..model.reservation import Reservation, Tier
+from ..model.resources import Amounts, Resources, add, covers, excess
+from ..model.steps import Steps, finish
+from .cheapest import Cheapest, Survey, reach_of, summarise, survey
+from .chooser import Rankings
+from .entitlement import Entitlement, ForQueue, ForRequiredNode, owed_queues
+from .few_victims import improve
+from .free_now import FreeNow
+from .packer import Packer, Plan, pack, replay
+from .trial import TrialAfterReleases
+from .victims import Eviction, Gangs, interchangeable
+
+_REMEMBERED_FAILURES = 16
+
+
+class EvictionSearch:
+    """Good for one moment, during which the plans that it finds may be carried out and noted."""
+
+    def __init__(self, partition: Partition) -> None:
+        self._partition = partition
+        self._rankings = Rankings(partition.meter)
+        self._entitlements: dict[Hashable, tuple[Entitlement, Gangs, Survey]] = {}
+        self._surveys: dict[Hashable, Survey] = {}
+        self._under_limits: dict[Hashable, list[list[Ask]]] = {}
+        # The sizes of single asks that found no victims. Nor will any that is as large in every resource.
+        self._failures: dict[Hashable, list[Amounts]] = {}
+        self._nominated: dict[Queue, Resources] = {}
+        for reservation in partition.reservations:
+            if reservation.tier is Tier.NOMINATION:
+                self._count(reservation)
+
+    def note(self, nomination: Reservation) -> None:
+        self._count(nomination)
+        victims = nomination.displaced
+        self._rankings.nodes_changed(
+            dict.fromkeys([*nomination.nodes, *(ask.node for ask in victims if ask.node)])
+        )
+        for app in {ask.app for ask in victims if ask.app.gang}:
+            for _, gangs, _ in self._entitlements.values():
+                gangs.forget(app)
+
+    def find(self, job: Job) -> Steps[Plan | None]:
+        """Its `displaced` may be empty. Whether the job may preempt yet is for the caller to judge."""
+        for each in self._choices_of_members(job):
+            if (entitlement := self.entitlement_of(each)) is None:
+                continue
+            trial = self.trial_for(each, entitlement)
+            blocking = tuple(limit for limit in job.app.limits if trial.lack_under(limit, each.demand.total))
+            if any(limit.kind != "queue" or each.demand.is_pinned for limit in blocking):
+                continue
+            # Victims under the limits that bind make room on a node and under those limits at once.
+            for tried in filter(
+                None, [self.entitlement_of(each, blocking) if blocking else None, entitlement]
+            ):
+                if plan := (yield from self._find(each, tried, trial, blocking)):
+                    return plan
+        return None
+
+    def entitlement_of(self, job: Job, under: tuple[Limit, ...] = ()) -> Entitlement | None:
+        app, demand = job.app, job.demand
+        if demand.is_pinned:
+            return ForRequiredNode(demand.standing.priority, app)
+        owed = owed_queues(app.queue, demand.total, self._nominated)
+        if not (owed or app.queue.settings.preempt_within):
+            return None
+        return ForQueue(app, demand.standing.priority, demand.total, owed, under)
+
+    def trial_for(self, job: Job, entitlement: Entitlement) -> TrialAfterReleases:
+        def displaces(held: Reservation) -> bool:
+            return isinstance(entitlement, ForQueue) and entitlement.is_owed_by(held.app.queue)
+
+        return TrialAfterReleases(self._partition, job.asker().without_backfill(), job.demand, displaces)
+
+    def holds(self, job: Job, plan: Plan, total: Amounts | None = None) -> bool:
+        """Whether all of the job fits once the plan's victims, and all that is being freed, have gone."""
+        entitlement = self.entitlement_of(job) or ForRequiredNode(0, job.app)
+        return fits_after(self.trial_for(job, entitlement), plan, total)
+
+    def _choices_of_members(self, job: Job) -> Iterator[Job]:
+        if not job.spares:
+            yield job
+            return
+        trial = TrialAfterReleases(self._partition, job.asker(), job.demand)
+        kinds = Packer(trial, FreeNow(trial), {}).hardest_first((*job.asks, *job.spares))
+        easiest = [ask for alike in reversed(kinds.values()) for ask in alike][: len(job.asks)]
+        yield from (Job.of(asks, job.reservation) for asks in (job.asks, easiest))
+
+    def _find(
+        self, job: Job, entitlement: Entitlement, trial: TrialAfterReleases, blocking: tuple[Limit, ...]
+    ) -> Steps[Plan | None]:
+        shape, total = job.asks[0].shape, job.demand.total
+        is_plain = not (job.demand.is_gang or shape.peers or job.reservation)
+        failures = (
+            self._failures.setdefault((entitlement.key, shape.filter, shape.required_node), [])
+            if is_plain
+            else []
+        )
+        if any(covers(dict(total), failed) for failed in failures):
+            return None
+        entitlement, gangs, evictable = yield from self._prepare(job, entitlement, trial)
+        contested = [name for limit in blocking for name in trial.lack_under(limit, total)]
+        affinities = [each for each in job.demand.censuses() if each.role == "affinity"]
+        chooser = Cheapest(entitlement, gangs, evictable, self._rankings, contested, affinities)
+        found = yield from pack(trial, job, chooser)
+        plan = (
+            (yield from self._clear_limits(found, trial, chooser, entitlement, blocking))
+            if isinstance(found, Plan)
+            else None
+        )
+        if job.demand.is_gang or blocking:
+            plan = yield from improve(plan, job, trial, chooser, entitlement, evictable)
+        if plan is None and len(failures) < _REMEMBERED_FAILURES:
+            failures.append(total)
+        # Victims are chosen member by member, and a later one may have been an earlier member's affinity.
+        return plan if plan and fits_after(trial, plan) else None
+
+    def _prepare(
+        self, job: Job, entitlement: Entitlement, trial: TrialAfterReleases
+    ) -> Steps[tuple[Entitlement, Gangs, Survey]]:
+        gangs = Gangs(entitlement)
+        if job.demand.is_pinned:
+            nodes = filter(
+                None, (self._partition.nodes.get(shape.required_node) for shape in job.demand.shapes())
+            )
+            covered = {node: list(filter(entitlement.covers, node.allocations)) for node in nodes}
+            summaries = {node: summarise(trial, entitlement, gangs, asks) for node, asks in covered.items()}
+            return entitlement, gangs, {node: each for node, each in summaries.items() if each}
+        if entitlement.key not in self._entitlements:
+            reaches = reach_of(self._partition, entitlement)
+            key = tuple(reaches.items()), entitlement.spared_app, entitlement.under
+            if key not in self._surveys:
+                self._surveys[key] = yield from survey(trial, entitlement, gangs, reaches)
+            self._entitlements[entitlement.key] = entitlement, gangs, self._surveys[key]
+        return self._entitlements[entitlement.key]
+
+    def _clear_limits(
+        self,
+        plan: Plan,
+        before: TrialAfterReleases,
+        chooser: Cheapest,
+        entitlement: Entitlement,
+        blocking: tuple[Limit, ...],
+    ) -> Steps[Plan | None]:
+        """Adds victims until the plan passes its limits, then spares those that it can do without."""
+        if len(plan.assignments) == 1 and not blocking:
+            return plan
+        trial, displaced, total = before.fork(), list(plan.displaced), plan.total
+        for ask in displaced:
+            trial.remove(ask)
+            yield
+        for limit in blocking:
+            if lack := trial.lack_under(limit, total):
+                victims = chooser.victims(trial, lack)
+                kinds = yield from self._victims_under(limit, entitlement)
+                if not (yield from victims.cover(limit, lack, kinds)):
+                    return None
+                for ask in victims.asks():
+                    trial.remove(ask)
+                    displaced.append(ask)
+        return (yield from _spare_needless(plan._replace(displaced=tuple(displaced)), trial, entitlement))
+
+    def _victims_under(self, limit: Limit, entitlement: Entitlement) -> Steps[list[list[Ask]]]:
+        key = limit, entitlement.key
+        if key not in self._under_limits:
+            asks = []
+            for evictable in self._entitlements[entitlement.key][2].values():
+                self._partition.meter.steps += 3 * len(evictable.asks)
+                asks += [ask for ask in evictable.asks if limit in ask.app.limits]
+                yield
+            self._under_limits[key] = interchangeable(entitlement, asks)
+        for alike in self._under_limits[key]:
+            del alike[: next((at for at, ask in enumerate(alike) if not ask.leaving), len(alike))]
+        return [alike for alike in self._under_limits[key] if alike]
+
+    def _count(self, nomination: Reservation) -> None:
+        for queue in nomination.app.queue.path_up:
+            add(self._nominated.setdefault(queue, {}), nomination.total)
+
+
+def fits_after(before: TrialAfterReleases, plan: Plan, total: Amounts | None = None) -> bool:
+    trial = before.fork()
+    for ask in plan.displaced:
+        if not ask.leaving:
+            trial.remove(ask)
+    limits = trial.asker.app.limits if trial.asker and trial.asker.app else ()
+    if any(trial.lack_under(limit, total or plan.total) for limit in limits):
+        return False
+    return finish(replay(trial, plan.assignments, FreeNow(trial))) is not None
+
+
+def _spare_needless(plan: Plan, trial: TrialAfterReleases, entitlement: Entitlement) -> Steps[Plan]:
+    """`trial` lacks the victims. A later one, such as a whole gang, can make an earlier one needless."""
+    wanted: dict[Node | Limit, Resources] = {
+        limit: dict(plan.total) for limit in plan.assignments[0].ask.app.limits
+    }
+    for ask, node in plan.assignments:
+        add(wanted.setdefault(node, {}), ask.shape.amounts)
+    slack: dict[Node | Limit, Resources] = {}
+    for place, amounts in wanted.items():
+        room = trial.room(place) if isinstance(place, Node) else trial.headroom(place)
+        slack[place] = {name: room[name] - amount for name, amount in amounts.items() if name in room}
+    has_rules = any(ask.shape.peers for ask, _ in plan.assignments)
+    spared: set[Ask] = set()
+    for eviction in sorted(_evictions(plan.displaced, entitlement), key=lambda each: each.cost, reverse=True):
+        trial.meter.steps += 10 * len(eviction.asks)
+        yield
+        places = [place for place in (*eviction.by_node, *eviction.app.limits) if place in slack]
+        if any(excess(slack[place], eviction.frees(place).items()) for place in places):
+            continue
+        if has_rules and _is_objected_to(plan, eviction):
+            continue
+        spared.update(eviction.asks)
+        for place in places:
+            add(slack[place], [item for item in eviction.frees(place).items() if item[0] in slack[place]], -1)
+    return plan._replace(displaced=tuple(ask for ask in plan.displaced if ask not in spared))
+
+
+def _is_objected_to(plan: Plan, eviction: Eviction) -> bool:
+    """Whether a peer rule of the job may be why these were chosen."""
+    shapes = {ask.shape for ask, _ in plan.assignments}
+    censuses = {census for shape in shapes if shape.peers for census in shape.peers.watched()}
+    for ask in eviction.asks:
+        if any(shape.clashes_with(ask.shape) for shape in shapes):
+            return True
+        for census in censuses:
+            domain = ask.node.attributes.get(census.over, "") if ask.node else ""
+            if ask in census.selected.get(domain, ()) or ask in census.declarers.get(domain, ()):
+                return True
+    return False
+
+
+def _evictions(victims: Sequence[Ask], entitlement: Entitlement) -> Iterator[Eviction]:
+    by_app: dict[object, list[Ask]] = {}
+    for ask in victims:
+        by_app.setdefault(ask.app, []).append(ask)
+    for asks in by_app.values():
+        gang = asks[0].app.gang
+        if entitlement.takes_whole_gangs and gang and gang.is_binding and gang.members.keys() <= set(asks):
+            yield Eviction(asks, entitlement, whole_gang=True)
+        else:
+            yield from (Eviction((ask,), entitlement) for ask in asks)

@@ -1,0 +1,90 @@
+"""The chooser for placing: room that is free now, in the partition's node order."""
+
+from collections.abc import Iterable, Iterator
+from enum import IntEnum
+from math import inf
+from typing import NamedTuple
+
+from ..books.node_index import load_of
+from ..books.partition import Partition
+from ..model.node import Node
+from ..model.reservation import Asker, Tier
+from ..model.resources import Room, covers
+from ..model.shape import Shape
+from ..model.steps import Steps
+from .chooser import Offer, Ranked
+from .trial import Trial
+
+
+class Whose(IntEnum):
+    OWN = 0  # held for the asker
+    NOBODYS = 1
+    BORROWED = 2
+
+
+class Load(NamedTuple):
+    whose: Whose
+    load: float
+
+
+def may_borrow(partition: Partition, asker: Asker | None) -> bool:
+    """False when no hold on a node can yield to the asker by right, which saves looking at each."""
+    standings = partition.ledger.holding_standings
+    if not standings:
+        return False
+    if asker is None or asker.tier > Tier.ORDINARY or asker.standing.span < inf:
+        return True
+    if asker.reservation and not asker.reservation.nodes:
+        return True
+    return any(asker.standing.outranks(other) for other in standings)
+
+
+class FreeNow:
+    def __init__(self, trial: Trial, *, alone: bool = False) -> None:
+        """`alone` says that only one ask will be added, so the index can judge its peer rules."""
+        asker = trial.asker
+        own = [asker.reservation] if asker and asker.reservation else []
+        if asker and asker.app and asker.app.gang:
+            own += [held for held in asker.app.reservations if held.tier is Tier.VACANCY]
+        self._own = {node: None for held in own for node in held.nodes}
+        self._passed = [node for held in asker.passes for node in held.nodes] if asker else []
+        self._may_borrow = may_borrow(trial.partition, asker)
+        self._index_judges = alone and not (self._own or self._passed or self._may_borrow)
+
+    def ranking(self, trial: Trial, shape: Shape) -> Steps[Iterable[Ranked]]:
+        yield
+        return self._ranked(trial, shape)
+
+    def most_room(self, trial: Trial, node: Node) -> Room:
+        return trial.room(node)
+
+    def offer(self, trial: Trial, shape: Shape, node: Node) -> Offer | None:
+        if not (trial.room(node).fits(shape.amounts) and trial.admits(node, shape)):
+            return None
+        whose = Whose.OWN if node in self._own else Whose.NOBODYS
+        if node.holds and whose is Whose.NOBODYS:
+            unheld = Room(node.room)
+            unheld.take(trial.added.get(node, {}).items())
+            whose = whose if unheld.fits(shape.amounts) else Whose.BORROWED
+        return Offer(
+            Load(whose, load_of(node, trial.free(node)) if node in trial.added else node.rank[0]), node
+        )
+
+    def _ranked(self, trial: Trial, shape: Shape) -> Iterator[Ranked]:
+        partition = trial.partition
+        yield from _in_order(trial, shape, self._own, Whose.OWN)
+        if self._index_judges:
+            unheld: Iterable[Node] = filter(None, [partition.index.first_fit(shape)])
+        else:
+            unheld = partition.index.with_room(shape)
+        for node in unheld:
+            yield Ranked(Load(Whose.NOBODYS, node.rank[0]), node.id, node)
+        held = partition.ledger.held_nodes if self._may_borrow else self._passed
+        yield from _in_order(trial, shape, held, Whose.BORROWED)
+
+
+def _in_order(trial: Trial, shape: Shape, nodes: Iterable[Node], whose: Whose) -> list[Ranked]:
+    nodes = list(nodes)
+    trial.meter.steps += len(nodes) // 2
+    fitting = [node for node in nodes if covers(node.free, shape.amounts) and node.suits(shape)]
+    return sorted([Ranked(Load(whose, node.rank[0]), node.id, node) for node in fitting])

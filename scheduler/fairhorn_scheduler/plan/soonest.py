@@ -1,0 +1,157 @@
+"""The chooser for reserving and estimating: room that will be free soonest, once running work has ended."""
+
+from collections.abc import Iterable
+from itertools import chain
+from math import inf
+from typing import NamedTuple
+
+from ..books.partition import Partition
+from ..books.peer_check import reserved_against
+from ..model.ask import Ask
+from ..model.demand import Job
+from ..model.node import Node
+from ..model.reservation import Reservation, Tier
+from ..model.resources import Resources, Room, UnlimitedRoom, covers, excess
+from ..model.shape import Shape
+from ..model.steps import Steps
+from .chooser import Offer, Ranked, Rankings
+from .forecast import Forecast
+from .limits import tightest
+from .packer import Plan, pack, replay
+from .patience import Patience
+from .trial import Trial
+
+
+class Wait(NamedTuple):
+    shared: bool  # other work has reserved there first
+    until: float
+    for_a_driver: bool  # which itself waits for asks, and may never end without them
+    distance: float  # with no declared runtimes, the node that lacks least is likeliest
+
+
+_AT_ONCE = Wait(False, -inf, False, 0.0)
+
+
+class Soonest:
+    """For one job. Given a forecast, it plans behind the work assumed there instead of the holds."""
+
+    def __init__(
+        self,
+        partition: Partition,
+        job: Job,
+        rankings: Rankings,
+        patience: Patience | None = None,
+        forecast: Forecast | None = None,
+    ) -> None:
+        self._partition, self._job, self._rankings = partition, job, rankings
+        self._own = job.reservation
+        self._patience = patience or Patience(
+            partition, job.app.queue, self._own.since if self._own else job.since
+        )
+        self._standing = None if forecast else job.demand.standing._replace(span=inf, may_preempt=False)
+        self._forecast = forecast or Forecast(partition)
+
+    def plan(self) -> Steps[Plan | None]:
+        """None if the job would not fit its nodes and limits once all that it may wait for had ended."""
+        ceiling = self._ceiling()
+        if excess(ceiling, self._job.demand.least()):
+            return None
+        outcome = yield from pack(self._trial(), self._job, self, ceiling)
+        return outcome if isinstance(outcome, Plan) else None
+
+    def confirm(self, reservation: Reservation) -> Steps[Plan | None]:
+        """A reservation's plan as it is now, if it can still come true."""
+        if not reservation.is_intact or excess(self._ceiling(), reservation.total):
+            return None
+        return (yield from replay(self._trial(), reservation.assignments, self))
+
+    def ranking(self, trial: Trial, shape: Shape) -> Steps[Iterable[Ranked]]:
+        plain, attributes = shape.plain, self._partition.attributes
+        ranked = yield from self._rankings.get(
+            (Soonest, plain, self._standing),
+            lambda: attributes.passing(plain.filter),
+            lambda node: self._least_wait(plain, node),
+        )
+        own = [Ranked(_AT_ONCE, node.id, node) for node in self._own.nodes] if self._own else []
+        return chain(own, ranked)
+
+    def most_room(self, trial: Trial, node: Node) -> Room:
+        if node.unlimited:
+            return UnlimitedRoom()
+        trial.meter.steps += len(node.allocations) // 4
+        room = Room(node.capacity)
+        room.take(trial.added.get(node, {}).items())
+        for ask in node.allocations:
+            if (ask.terms.lasts or ask.overdue or ask.outlasted_since < inf) and not self._patience.waits_for(
+                ask
+            ):
+                room.take(ask.shape.amounts)
+        return room
+
+    def offer(self, trial: Trial, shape: Shape, node: Node) -> Offer | None:
+        most = self.most_room(trial, node)
+        if not (most.fits(shape.amounts) and node.suits(shape)):
+            return None
+        if (displaced := self._to_wait_out(trial, shape, node)) is None:
+            return None
+        lack = self._lack(trial.room(node), shape, node)
+        until = max(self._forecast.when_on(node, lack, trial.is_gone), self._forecast.end_of_all(displaced))
+        if until == inf:
+            trial.meter.steps += len(node.allocations) // 2
+            for ask in node.allocations:
+                if not ask.foreign and ask.app.order and ask in ask.app.drivers():
+                    most.take(ask.shape.amounts)
+        shared = self._is_shared(chain(node.holds, reserved_against(node, shape)), self._own)
+        wait = Wait(shared, until, not most.fits(shape.amounts), _distance(lack, shape) + len(displaced))
+        return Offer(wait, node, displaced)
+
+    def _trial(self) -> Trial:
+        return Trial(self._partition, None, self._job.demand.censuses())
+
+    def _ceiling(self) -> Resources:
+        job = self._job
+        tight = [limit for limit in job.app.limits if job.spares or excess(limit.unused(), job.demand.total)]
+        return tightest(map(self._patience.eventual_headroom, tight))
+
+    def _least_wait(self, shape: Shape, node: Node) -> Wait | None:
+        if not (node.schedulable and covers(node.capacity, shape.amounts)):
+            return None
+        lack = self._lack(Room(node.free), shape, node)
+        shared = bool(node.holds) and self._is_shared(node.holds, None)
+        return Wait(shared, self._forecast.when_on(node, lack), False, _distance(lack, shape))
+
+    def _lack(self, room: Room, shape: Shape, node: Node) -> Resources:
+        if self._standing is None:
+            room.take(self._forecast.assumed_at(node).items())
+        return room.lack(shape.amounts)
+
+    def _is_shared(self, holds: Iterable[Reservation], own: Reservation | None) -> bool:
+        standing = self._standing
+        return standing is not None and any(
+            held is not own and not (held.tier is Tier.ORDINARY and standing.outranks(held.standing))
+            for held in holds
+        )
+
+    def _to_wait_out(self, trial: Trial, shape: Shape, node: Node) -> tuple[Ask, ...] | None:
+        """The allocations that the shape's peer rules need gone. None if waiting cannot satisfy the rules."""
+        displaced: dict[Ask, None] = {}
+        for objection in trial.peers.objections(node, shape):
+            trial.meter.steps += 2 + len(objection.allocations)
+            ending = [
+                ask
+                for ask in objection.allocations
+                if not trial.is_gone(ask) and self._patience.waits_for(ask)
+            ]
+            if len(ending) < objection.excess:
+                return None
+            displaced.update(dict.fromkeys(sorted(ending, key=self._forecast.end_of)[: objection.excess]))
+        return tuple(displaced)
+
+
+def _distance(lack: Resources, shape: Shape) -> float:
+    return sum([lack[name] / amount for name, amount in shape.amounts if name in lack])
+
+
+def waits_of(plan: Plan) -> Wait:
+    """The worst of each part of a plan's costs."""
+    return Wait(*map(max, zip(*plan.costs, strict=True)))

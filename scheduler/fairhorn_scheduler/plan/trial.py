@@ -1,0 +1,171 @@
+"""An overlay on the books. Dropping it is the undo."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from copy import copy
+from typing import Self
+
+from ..books.partition import Partition
+from ..books.peer_check import PeerCheck, reserved_against
+from ..model.application import Application
+from ..model.ask import Ask
+from ..model.census import Census
+from ..model.demand import Demand
+from ..model.limit import Limit
+from ..model.node import Node
+from ..model.reservation import Asker, Reservation, Tier
+from ..model.resources import Amounts, Resources, Room, UnlimitedRoom, add, excess
+from ..model.shape import Shape
+
+
+class Trial:
+    """The partition as one asker sees it, or with no asker, as if nothing were reserved.
+
+    `censuses` are those that the shapes to be tried depend on. They matter only if allocations are removed.
+    """
+
+    def __init__(self, partition: Partition, asker: Asker | None, censuses: Iterable[Census] = ()) -> None:
+        self.partition = partition
+        self.asker = asker
+        self.now = partition.clock.now
+        self.meter = partition.meter
+        self.peers = PeerCheck()
+        self.edits = 0
+        # Each value is replaced and never changed, so that a fork can share them.
+        self.added: dict[Node, Resources] = {}
+        self.freed: dict[Node | Limit, Resources] = {}
+        self.gone: dict[Application, dict[Ask, None]] = {}
+        self._censuses = list(dict.fromkeys(censuses))
+
+    def fork(self) -> Self:
+        fork = copy(self)
+        fork.peers, fork.added, fork.freed = self.peers.fork(), self.added.copy(), self.freed.copy()
+        fork.gone = {app: asks.copy() for app, asks in self.gone.items()}
+        self.meter.steps += 10
+        return fork
+
+    def add(self, shape: Shape, node: Node) -> None:
+        self.edits += 1
+        self.added[node] = _plus(self.added.get(node), shape.amounts)
+        self.peers.suppose_placed(shape, node)
+
+    def remove(self, allocation: Ask) -> None:
+        if (node := allocation.node) is None or self.is_gone(allocation):
+            return
+        self.edits += 1
+        self.meter.steps += 5
+        if not allocation.foreign:
+            self.gone.setdefault(allocation.app, {})[allocation] = None
+        places: tuple[Node | Limit, ...] = (node, *(() if allocation.foreign else allocation.app.accounts))
+        for place in places:
+            self.freed[place] = _plus(self.freed.get(place), allocation.shape.amounts)
+        self.peers.suppose_gone(allocation, node, self._censuses)
+
+    def is_gone(self, allocation: Ask) -> bool:
+        return self.peers.is_gone(allocation)
+
+    def touched(self) -> list[Node]:
+        return list(dict.fromkeys([*self.added, *(place for place in self.freed if isinstance(place, Node))]))
+
+    def free(self, node: Node) -> Room:
+        """Held or not."""
+        return self._with_edits(Room(node.free), node)
+
+    def room(self, node: Node) -> Room:
+        if node.unlimited:
+            return UnlimitedRoom()
+        return self._with_edits(self._room_before(node), node)
+
+    def admits(self, node: Node, shape: Shape) -> bool:
+        """The one check of a shape's constraints against a node. Room is a separate matter."""
+        if not node.suits(shape):
+            return False
+        return shape.peers is None or (
+            self.peers.allows(node, shape) and not self.holders_against(node, shape)
+        )
+
+    def holders_against(self, node: Node, shape: Shape) -> list[Reservation]:
+        """The reservations that keep a shape off a node by their peer rules."""
+        return [held for held in reserved_against(node, shape) if self.binds(held, node)]
+
+    def binds(self, held: Reservation, node: Node | None) -> bool:
+        return self.asker is not None and not held.yields_to(self.asker, self.now, node)
+
+    def _room_before(self, node: Node) -> Room:
+        room = Room(node.free)
+        for held, amounts in node.holds.items():
+            if self.binds(held, node):
+                room.take(amounts.items())
+        return room
+
+    def _with_edits(self, room: Room, node: Node) -> Room:
+        if freed := self.freed.get(node):
+            room.give(freed.items())
+        if added := self.added.get(node):
+            room.take(added.items())
+        return room
+
+
+class TrialAfterReleases(Trial):
+    """Once the releases that are under way have been confirmed.
+
+    What an eviction frees is the asker's. What is free or being freed already is first for the reservations
+    that it may not displace. So beside a reservation for 8 GPUs on a node with 4 free, evicting 2 gives it 2.
+    """
+
+    def __init__(
+        self,
+        partition: Partition,
+        asker: Asker,
+        demand: Demand,
+        displaces: Callable[[Reservation], bool] = lambda _: False,
+    ) -> None:
+        super().__init__(partition, asker, demand.censuses())
+        self._displaces = displaces
+        for ask in partition.ledger.leaving if any(shape.peers for shape in demand.shapes()) else ():
+            self.meter.steps += 1
+            if ask.node and (ask.shape.peers or self._censuses):
+                self.peers.suppose_gone(ask, ask.node, self._censuses)
+
+    def binds(self, held: Reservation, node: Node | None) -> bool:
+        return super().binds(held, node) and not (held.tier is Tier.ORDINARY and self._displaces(held))
+
+    def lack_under(self, limit: Limit, total: Amounts) -> Resources:
+        unheld = Room(limit.unused())
+        unheld.give(item for item in limit.leaving.items() if item[0] in unheld)
+        unheld.take(item for item in limit.held.items() if item[0] in unheld)
+        return excess(unheld, total) and excess(self.headroom(limit), total)
+
+    def headroom(self, limit: Limit) -> Resources:
+        room = Room(limit.unused())
+        room.give(limit.leaving.items())
+        self.meter.steps += 3 * len(limit.holds)
+        self._deduct(room, {held: dict(held.total) for held in limit.holds}, None)
+        room.give(self.freed.get(limit, {}).items())
+        return {name: room[name] for name in limit.max}
+
+    def _room_before(self, node: Node) -> Room:
+        room = Room(node.free)
+        room.give(node.leaving.items())
+        self._deduct(room, node.holds, node)
+        return room
+
+    def _deduct(self, room: Room, holds: Mapping[Reservation, Resources], node: Node | None) -> None:
+        binding = [held for held in holds if self.binds(held, node)]
+        for held in binding:
+            if held.tier is Tier.NOMINATION:
+                room.take(holds[held].items())
+        for held in binding:
+            if held.tier is not Tier.NOMINATION:
+                room.take(
+                    [(name, min(amount, max(0, room.get(name, 0)))) for name, amount in holds[held].items()]
+                )
+
+
+def _plus(book: Resources | None, amounts: Amounts) -> Resources:
+    if book is None:
+        return dict(amounts)
+    book = book.copy()
+    add(book, amounts)
+    return book

@@ -1,0 +1,139 @@
+"""Everything that keeps one ask, or one gang, from starting: by how much, and what would lift it."""
+
+from dataclasses import replace
+
+from ...books.partition import Partition
+from ...model.application import Application
+from ...model.ask import Ask
+from ...model.demand import Job, Refusal
+from ...model.gang import Gang
+from ...model.limit import Limit
+from ...model.reservation import Asker
+from ...model.resources import Amounts, excess, shortfall, total_of
+from ...model.steps import Steps
+from ...plan.limits import headroom
+from ...plan.obstacles import awaited_releases
+from ...plan.packer import Plan
+from ...plan.start import find_nodes
+from . import phrases
+from .answers import Cause, Reason
+from .node_causes import held_part, node_causes, release_cause, reservation_cause
+from .scarcity import why_never_any
+from .standstill import lasting_work, only_drivers_run
+from .survey import Survey
+from .work import GangWaits
+
+
+def causes_of(survey: Survey, job: Job, outcome: Plan | Refusal | None = None) -> Steps[list[Cause]]:
+    """Empty if nothing is in the job's way. `outcome` is that of `find_nodes`, if the caller has it."""
+    partition, app = survey.partition, job.app
+    if awaited := awaited_releases(partition, job.reservation):
+        return [release_cause(awaited)]
+    who = "this" if len(job.asks) == 1 else "this gang"
+    causes = [_slot_cause(limit) for limit in app.slots_needed() if not limit.has_slot()]
+    for limit in app.limits:
+        causes += _limit_causes(partition, limit, job.demand.least(), job.asker(), who)
+    outcome = outcome or (yield from find_nodes(partition, job, job.asker()))
+    if isinstance(outcome, Refusal):
+        causes += yield from node_causes(survey, job, outcome)
+    if causes and not is_hopeless(survey, job):
+        if lasting := (yield from lasting_work(partition, job)):
+            causes[0] = replace(causes[0], message=f"{causes[0].message}; {lasting}")
+        if remedy := only_drivers_run(partition, job):
+            causes[0] = replace(causes[0], remedy=remedy)
+    # One release may be awaited at several limits and on a node.
+    return list({cause.message: cause for cause in causes}.values())
+
+
+def is_hopeless(survey: Survey, job: Job) -> bool:
+    """Whether it is plain that no release would let the job start."""
+    is_too_large = any(excess(limit.max, job.demand.least()) for limit in job.app.limits)
+    return is_too_large or bool(why_never_any(survey, job.demand))
+
+
+def gang_causes(survey: Survey, ask: Ask, gang: Gang) -> Steps[list[Cause]]:
+    """For an ask that its gang keeps out of the line."""
+    app, waits = ask.app, GangWaits(ask.app, gang)
+    wait = waits.of(ask)
+    if app.placeholders and ask in app.placeholders.replacing:
+        return [release_cause([app.placeholders.replacing[ask]])]
+    if wait.reason is Reason.IN_LINE:
+        return (yield from causes_of(survey, Job.of([ask])))
+    if wait.incomplete:
+        first = missing_members(app, gang, waits.starters)
+    else:
+        first = Cause(Reason.GANG, wait.message, "it follows once they are placed", app.id)
+    awaited = waits.starters or [each for each in app.waiting_asks() if each.terms.spec.placeholder][:1]
+    if not awaited:
+        return [first]
+    job = app.gang_in_line.next_job() if app.gang_in_line else Job.of(awaited, awaited[0].reservation)
+    return [first, *(yield from causes_of(survey, job))]
+
+
+def missing_members(app: Application, gang: Gang, joining: list[Ask]) -> Cause:
+    if not gang.uses_placeholders:
+        present = len(gang.members) + len(joining)
+        message = f"its gang has {present} of {phrases.counted(gang.size, 'member')}"
+        return Cause(Reason.GANG, message, f"submit the other {gang.size - present}", app.id)
+    there = total_of(ask.shape.amounts for ask in (*gang.members, *joining))
+    lack = shortfall(there, gang.total)
+    message = (
+        f"its gang's placeholders add up to {phrases.amounts(there, lack)} "
+        f"of the {phrases.amounts(dict(gang.total), lack)} that it declared"
+    )
+    return Cause(Reason.GANG, message, f"submit placeholders for {phrases.amounts(lack)} more", app.id, lack)
+
+
+def _slot_cause(limit: Limit) -> Cause:
+    over = limit.running_apps + 1 - limit.max_apps
+    return Cause(
+        Reason.APPLICATION_LIMIT,
+        f"{limit} runs {limit.running_apps} of {phrases.counted(limit.max_apps, 'application')}",
+        f"raise its maxapplications to {limit.running_apps + 1}, "
+        f"or wait for {phrases.counted(over, 'application')} to end",
+        limit.queue.path,
+    )
+
+
+def _limit_causes(partition: Partition, limit: Limit, total: Amounts, asker: Asker, who: str) -> list[Cause]:
+    now, needed = partition.clock.now, dict(total)
+    causes = []
+    over = excess(limit.unused(), total)
+    if over:
+        enough = phrases.amounts({name: limit.max[name] + amount for name, amount in over.items()})
+        remedy = f"raise its {'maximum' if limit.kind == 'queue' else 'limit'} to {enough}, or "
+        if too_large := excess(limit.max, total):
+            message = (
+                f"{who} needs {phrases.amounts(needed, too_large)}, which is more than the "
+                f"{phrases.amounts(limit.max, too_large)} that {limit} may use in all"
+            )
+            remedy += "ask for less"
+        else:
+            message = (
+                f"{limit} is at {phrases.usage(limit.used, limit.max, over)} "
+                f"and {who} needs {phrases.amounts(needed, over)}"
+            )
+            remedy += f"wait for {phrases.amounts(over)} to be released there"
+        causes.append(Cause(phrases.limit_reason(limit), message, remedy, limit.queue.path, over))
+        if not shortfall(limit.leaving, over.items()):
+            causes.append(
+                release_cause(
+                    [ask for ask in partition.ledger.leaving if not ask.foreign and limit in ask.app.accounts]
+                )
+            )
+    room = headroom(limit, asker, now)
+    lack = excess(room, total)
+    if lack != over:
+        holders = [
+            held
+            for held in limit.holds
+            if not held.yields_to(asker, now) and any(name in lack for name, _ in held.total)
+        ]
+        more = held_part({name: needed[name] for name in lack}, limit.unused(), room)
+        cause = reservation_cause(partition, holders, f"under the limit of {limit}", more)
+        # More nodes would not help, so this is the limit's doing.
+        remedy = f"{cause.remedy}; or raise the limit by {phrases.amounts(lack)}"
+        causes.append(
+            Cause(phrases.limit_reason(limit), cause.message, remedy, limit.queue.path, shortfall=lack)
+        )
+    return causes

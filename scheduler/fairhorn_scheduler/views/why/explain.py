@@ -1,0 +1,208 @@
+"""The full answer to "why is it waiting?", for an application, an ask or a pod."""
+
+from collections.abc import Iterator, Mapping
+
+from fairhorn_contract.tags import POD_NAME, POD_NAMESPACE
+
+from ...books.partition import Partition
+from ...messages import AppState, Termination
+from ...model.application import Application, EndedApplication
+from ...model.ask import Ask
+from ...model.demand import Job
+from ...model.resources import without_zeros
+from ...model.steps import Steps, in_slices
+from ...plan.eviction import EvictionSearch
+from . import phrases
+from .answers import Cause, Explanation, Reason
+from .causes import causes_of, gang_causes, is_hopeless
+from .estimates import FOR_A_QUESTION, NEVER, NO_RUNTIMES, NO_SLOT, Estimate, Estimates
+from .position import place_in_line
+from .prospects import prospect, with_prospect
+from .survey import Survey
+from .waiting import waiting_in
+from .work import NOT_REACHED, Lot, lots_of
+
+_MOST_ANSWERS = 20
+_MOST_STEPS = 300_000  # the first answer is given whatever it costs
+_AT_THE_RELEASE = Estimate(None, "it starts once the release is confirmed")
+# For a reason that is no cause of the ask taken alone: the work ahead of it is what would use the limit up.
+_REMEDIES = dict.fromkeys(
+    (Reason.QUEUE_LIMIT, Reason.USER_LIMIT, Reason.APPLICATION_LIMIT),
+    "raise that limit; more nodes alone would not start it",
+)
+_LEAVING = {
+    Termination.STOPPED_BY_RM: "it is stopping",
+    Termination.TIMEOUT: "its time is up",
+    Termination.PREEMPTED_BY_SCHEDULER: "it was preempted",
+    Termination.PLACEHOLDER_REPLACED: "a real ask is taking its place",
+}
+
+
+def explain(partitions: Mapping[str, Partition], name: str) -> Iterator[Explanation | None]:
+    """`name` is an application, an ask's key, or `namespace/pod`. Nothing comes if nothing has that name."""
+    for look_up in (_application_named, _asks_named, _ended_named):
+        is_found = False
+        for _, partition in sorted(partitions.items()):
+            for answer in look_up(partition, name):
+                is_found |= answer is not None
+                yield answer
+        if is_found:
+            return
+
+
+def explain_application(partition: Partition, app: Application) -> Iterator[Explanation | None]:
+    """One for each kind of ask that it waits with, first in line first; or one that says that none does."""
+    lots = lots_of(app)
+    if not lots:
+        placed = f"has {phrases.counted(app.placed, 'allocation')} and " if app.placed else "has "
+        summary = f"Application {app.id} is {app.state}; it {placed}nothing waiting."
+        yield Explanation(partition.name, app.id, app.queue.path, summary, resources=without_zeros(app.used))
+    inquiry = _Inquiry(partition)
+    while lots and inquiry.can_go_on():
+        lot = lots.pop(0)
+        yield (yield from in_slices(partition.meter, inquiry.about(lot.asks[0], lot)))
+    if lots:
+        count = sum(len(lot.asks) for lot in lots)
+        others = f"{phrases.counted(count, 'ask')} of {phrases.counted(len(lots), 'other kind')}"
+        summary = f"It also waits with {others}; explain one by its key, such as {lots[0].asks[0].key}."
+        yield Explanation(partition.name, app.id, app.queue.path, summary, count=count)
+
+
+def _application_named(partition: Partition, name: str) -> Iterator[Explanation | None]:
+    if app := partition.apps.get(name):
+        yield from explain_application(partition, app)
+
+
+def _asks_named(partition: Partition, name: str) -> Iterator[Explanation | None]:
+    listings = [partition.foreign, *(app.asks for app in partition.apps.values())]
+    asks = [listing[name] for listing in listings if name in listing]
+    namespace, slash, pod = name.partition("/")
+    for listing in listings if slash and not asks else ():
+        named = [ask for ask in listing.values() if ask.terms.spec.tags.get(POD_NAME) == pod]
+        asks += [ask for ask in named if ask.terms.spec.tags.get(POD_NAMESPACE) == namespace]
+        yield None
+    inquiry = _Inquiry(partition)
+    for ask in asks:
+        if ask.node and inquiry.can_go_on():
+            yield inquiry.placed(ask, ask.node.id)
+        elif not ask.foreign and ask.is_waiting and inquiry.can_go_on():
+            lot = next(lot for lot in lots_of(ask.app) if ask in lot.asks)
+            yield (yield from in_slices(partition.meter, inquiry.about(ask, lot)))
+
+
+def _ended_named(partition: Partition, name: str) -> Iterator[Explanation | None]:
+    records = [each for each in (*partition.ended, *partition.rejected) if each.spec.id == name]
+    if last := max(reversed(records), key=lambda each: each.ended_at, default=None):
+        yield Explanation(partition.name, name, last.queue_path, _how_it_ended(last, partition.clock.now))
+
+
+def _how_it_ended(ended: EndedApplication, now: float) -> str:
+    ago = f"{phrases.span(now - ended.ended_at)} ago"
+    if ended.state is AppState.REJECTED:
+        return f"It was rejected {ago}: {ended.rejection}."
+    if ended.state is AppState.FAILED:
+        return f"It failed {ago}, because its gang's placeholder timeout passed."
+    return f"It completed {ago}."
+
+
+class _Inquiry:
+    """What the answers to one question share."""
+
+    def __init__(self, partition: Partition) -> None:
+        self._partition = partition
+        self._survey = Survey(partition)
+        self._search = EvictionSearch(partition)
+        self._estimates = Estimates(partition, FOR_A_QUESTION)
+        self._reasons: dict[Application, dict[str, Cause]] = {}
+        self._answers = self._steps = 0
+
+    def can_go_on(self) -> bool:
+        return self._answers < _MOST_ANSWERS and self._steps < _MOST_STEPS
+
+    def about(self, ask: Ask, lot: Lot) -> Steps[Explanation]:
+        """For an ask that waits."""
+        partition, app, first_step = self._partition, ask.app, self._partition.meter.steps
+        if app.gang and not lot.lane:
+            causes = yield from gang_causes(self._survey, ask, app.gang)
+            estimate = yield from self._estimate_out_of_line(ask, causes)
+        else:
+            job = lot.job(ask)
+            causes = yield from causes_of(self._survey, job)
+            if (
+                causes
+                and causes[0].reason is not Reason.UNCONFIRMED_RELEASE
+                and not is_hopeless(self._survey, job)
+            ):
+                causes = with_prospect(causes, (yield from prospect(partition, self._search, job)))
+            estimate = yield from self._estimate(job, causes)
+        causes = yield from self._led_by_its_reason(ask, causes)
+        self._answers += 1
+        self._steps += partition.meter.steps - first_step + len(app.queue.apps) + len(app.asks) // 8
+        more = f" ({phrases.counted(len(causes) - 1, 'more cause')})" if len(causes) > 1 else ""
+        return Explanation(
+            partition.name,
+            app.id,
+            app.queue.path,
+            f"Waiting: {causes[0].message}{more}.",
+            ask.key,
+            count=len(lot.asks),
+            resources=dict(ask.shape.amounts),
+            causes=tuple(causes),
+            place_in_line=place_in_line(ask),
+            line_length=sum(each.waiting for each in app.queue.apps.values()),
+            estimated_start=estimate.at,
+            estimate_basis=estimate.basis,
+            waiting_since=ask.created_at,
+        )
+
+    def placed(self, ask: Ask, node_id: str) -> Explanation:
+        self._answers += 1
+        app = None if ask.foreign else ask.app
+        if app is None:
+            summary = f"It runs on {node_id}, where another scheduler put it."
+        elif ask.leaving:
+            summary = f"It is on {node_id}, but {_LEAVING[ask.leaving]}; the release is yet to be confirmed."
+        else:
+            ago = phrases.span(self._partition.clock.now - ask.placed_at)
+            summary = f"It was placed on {node_id} {ago} ago."
+        app_id, queue = (app.id, app.queue.path) if app else ("", "")
+        return Explanation(
+            self._partition.name, app_id, queue, summary, ask.key, node_id, resources=dict(ask.shape.amounts)
+        )
+
+    def _led_by_its_reason(self, ask: Ask, causes: list[Cause]) -> Steps[list[Cause]]:
+        """The first cause has the reason that every other reader is given."""
+        if ask.app not in self._reasons:
+            reasons = self._reasons[ask.app] = {}
+            for alike in waiting_in(self._partition, [ask.app.id], estimates=False):
+                if alike:
+                    remedy = _REMEDIES.get(alike.reason, "")
+                    reasons.update(
+                        dict.fromkeys(alike.allocation_keys, Cause(alike.reason, alike.message, remedy))
+                    )
+                self._partition.meter.steps += 50
+                yield
+        given = self._reasons[ask.app].get(ask.key)
+        if given is None:
+            return causes or [Cause(Reason.IN_LINE, NOT_REACHED)]
+        first = next((cause for cause in causes if cause.reason is given.reason), given)
+        return [first, *(cause for cause in causes if cause is not first)]
+
+    def _estimate(self, job: Job, causes: list[Cause]) -> Steps[Estimate]:
+        ledger = self._partition.ledger
+        if not causes:
+            return Estimate(None, NOT_REACHED)
+        if is_hopeless(self._survey, job):
+            return NEVER
+        if causes[0].reason is Reason.UNCONFIRMED_RELEASE:
+            return _AT_THE_RELEASE
+        if causes[0].reason is Reason.APPLICATION_LIMIT:
+            return NO_SLOT
+        return (yield from self._estimates.of(job.asks[0])) if ledger.timed or ledger.leaving else NO_RUNTIMES
+
+    def _estimate_out_of_line(self, ask: Ask, causes: list[Cause]) -> Steps[Estimate]:
+        if causes and causes[0].reason is Reason.UNCONFIRMED_RELEASE:
+            return _AT_THE_RELEASE
+        if ask.app.placeholders and (group := ask.app.gang_in_line):
+            return (yield from self._estimate(group.next_job(), causes))
+        return Estimate(None, "it is not in line until its gang is ready")

@@ -1,0 +1,220 @@
+"""Accounts for every node that an ask or a gang could not use."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from math import inf
+from typing import NamedTuple
+
+from ...books.partition import Partition
+from ...model.ask import Ask
+from ...model.demand import Job, Refusal
+from ...model.node import Node
+from ...model.reservation import Assignment, Reservation, Tier
+from ...model.resources import Amounts, Resources, add, covers, shortfall, total_of
+from ...model.shape import Shape
+from ...model.steps import Steps
+from ...plan.free_now import FreeNow
+from ...plan.packer import Packer, Plan
+from ...plan.start import find_nodes
+from ...plan.trial import Trial
+from . import phrases
+from .answers import Cause, Reason
+from .scarcity import why_never
+from .survey import Survey
+
+
+class _Tally(NamedTuple):
+    ruled_out: list[str]  # clauses, each about some nodes
+    remedies: list[str]
+    others: int
+    closest: Node | None
+
+
+def node_causes(survey: Survey, job: Job, refusal: Refusal) -> Steps[list[Cause]]:
+    """For a job that `find_nodes` has refused."""
+    partition = survey.partition
+    trial = Trial(partition, job.asker())
+    if len(job.asks) == 1:
+        return _single(survey, job.asks[0], trial)
+    if refusal.gave_up:
+        message = "the search for a way to pack its gang was cut short, so as not to hold up scheduling"
+        return [Cause(Reason.NODES, message, "give its members fewer rules or fewer sizes, or add nodes")]
+    causes = []
+    unhindered = (yield from find_nodes(partition, job, None)) if partition.ledger.held_nodes else refusal
+    if not isinstance(unhindered, Plan):
+        empty_handed = Trial(partition, None)
+        packer = Packer(empty_handed, chooser := FreeNow(empty_handed), {})
+        packing = yield from packer.fill(
+            packer.hardest_first(job.asks), len(job.asks), chooser, skipping=True
+        )
+        unhindered = packing.plan()
+        fitting = {ask for ask, _ in unhindered.assignments}
+        if left_out := [ask for ask in job.asks if ask not in fitting]:
+            causes.append(_gang(survey, job.asks, left_out, packing.trial))
+    causes += _reserved(trial, unhindered.assignments)
+    return causes or [
+        Cause(Reason.NODES, "no way was found to pack its gang into the free room", "add a node")
+    ]
+
+
+def _reserved(trial: Trial, assignments: Sequence[Assignment]) -> list[Cause]:
+    """The reservations that would still be in the way if all that is wanted of these nodes were free."""
+    wanted: dict[Node, Resources] = {}
+    holders: list[Reservation] = []
+    nodes = []
+    for ask, node in assignments:
+        add(wanted.setdefault(node, {}), ask.shape.amounts)
+    lack: Resources = {}
+    for node, total in wanted.items():
+        if node.holds and (held := held_part(total, node.free, trial.room(node))):
+            add(lack, held.items())
+            nodes.append(node)
+            holders += [each for each in node.holds if trial.binds(each, node)]
+    causes = []
+    if holders:
+        where = f"on {phrases.some_of(node.id for node in nodes)}"
+        causes.append(reservation_cause(trial.partition, holders, where, lack))
+    if by_rules := [held for ask, node in assignments for held in trial.holders_against(node, ask.shape)]:
+        names = phrases.some_of(held.app.id for held in by_rules)
+        message = f"peer rules keep it away from room that is reserved for {names}"
+        causes.append(Cause(Reason.RESERVATION, message, f"wait for {names} to start", by_rules[0].app.id))
+    return causes
+
+
+def held_part(needed: Mapping[str, int], free: Mapping[str, int], unheld: Mapping[str, int]) -> Resources:
+    """How much more is missing because of what is held. More can be held than is free, or is needed."""
+    more = shortfall(shortfall(free, needed.items()), shortfall(unheld, needed.items()).items())
+    return {name: min(amount, needed[name]) for name, amount in more.items()}
+
+
+def reservation_cause(
+    partition: Partition, holders: Sequence[Reservation], where: str, lack: Mapping[str, int]
+) -> Cause:
+    names = phrases.some_of(held.app.id for held in holders)
+    remedy = f"wait for {names} to start"
+    left = min(held.starts_at for held in holders) - partition.clock.now
+    if all(held.tier < Tier.VACANCY for held in holders):
+        remedy += ", or ask with a higher priority"
+        if 1 <= left < inf:
+            remedy += f", or declare a fairhorn/max-runtime that ends within {phrases.span(int(left))}"
+    message = f"{phrases.amounts(lack)} of the room that it needs {where} is reserved for {names}"
+    return Cause(Reason.RESERVATION, message, remedy, holders[0].app.id, lack)
+
+
+def release_cause(leaving: Sequence[Ask]) -> Cause:
+    names = phrases.some_of(ask.key for ask in leaving)
+    return Cause(
+        Reason.UNCONFIRMED_RELEASE,
+        f"the resource manager was asked to release {names} and has not confirmed it",
+        "if this lasts, find out why that work does not stop, and whether the shim is connected",
+        leaving[0].key,
+    )
+
+
+def _single(survey: Survey, ask: Ask, trial: Trial) -> list[Cause]:
+    shape = ask.shape
+    tally = _tally(survey, shape, trial)
+    node = tally.closest
+    if node is None:
+        return [_no_candidates(survey, shape, tally)]
+    causes = []
+    if lack := shortfall(node.free, shape.amounts):
+        causes.append(_short(tally, node, shape, lack))
+        if own := ask.reservation:
+            held = f"; room is being reserved for it on {own.assignments[0].node.id}" if own.nodes else ""
+            causes[0] = replace(causes[0], message=causes[0].message + held)
+        if not shortfall(node.leaving, lack.items()):
+            causes.append(release_cause([each for each in node.allocations if each.being_freed]))
+    return causes + _reserved(trial, [Assignment(ask, node)])
+
+
+def _gang(survey: Survey, asks: tuple[Ask, ...], left_out: list[Ask], trial: Trial) -> Cause:
+    shape = left_out[0].shape
+    tally = _tally(survey, shape, trial)
+    if (node := tally.closest) and (missing := trial.free(node).lack(shape.amounts)):
+        next_one = _short(tally, node, shape, missing)
+    else:
+        next_one = _no_candidates(survey, shape, tally)
+    lack = total_of(ask.shape.amounts for ask in left_out)
+    message = (
+        f"the nodes have room for {len(asks) - len(left_out)} of its gang's {len(asks)} members; "
+        f"for the next, which needs {phrases.amounts(dict(shape.amounts))}: {next_one.message}"
+    )
+    more = f"free or add room for {phrases.counted(len(left_out), 'more member')} ({phrases.amounts(lack)})"
+    remedy = ", or ".join([more, *tally.remedies]) if node else next_one.remedy
+    return Cause(Reason.NODES, message, remedy, shortfall=lack)
+
+
+def _tally(survey: Survey, shape: Shape, trial: Trial) -> _Tally:
+    sifting = survey.sift(shape)
+    trial.meter.steps += 6 * len(sifting.passing.nodes)
+    ruled_out: list[tuple[int, str, str, str]] = []
+    if sifting.unmatched:
+        unmet = phrases.match_text(survey.unmet(shape))
+        remedy = f"relax the constraint {unmet}"
+        ruled_out.append((sifting.unmatched, f"does not match {unmet}", f"do not match {unmet}", remedy))
+    if sifting.tainted:
+        taints = phrases.taints_text(sifting.taints)
+        ruled_out.append(
+            (sifting.tainted, f"is tainted ({taints})", f"are tainted ({taints})", f"tolerate {taints}")
+        )
+    if sifting.drained:
+        ruled_out.append((sifting.drained, "is drained", "are drained", "make a drained node schedulable"))
+    verdicts = [(next(trial.peers.objections(node, shape), None), node) for node in sifting.passing.nodes]
+    objections = Counter(verdict.rule for verdict, _ in verdicts if verdict)
+    for kind, rule in phrases.peer_rules(shape.peers).items() if shape.peers else ():
+        if count := objections[kind]:
+            ruled_out.append((count, f"is ruled out by {rule}", f"are ruled out by {rule}", f"relax {rule}"))
+    clauses = [
+        f"{count if position else phrases.counted(count, 'node')} {one if count == 1 else many}"
+        for position, (count, one, many, _) in enumerate(ruled_out)
+    ]
+
+    def distance(node: Node) -> tuple[bool, float, float, str]:
+        free = _gap(trial.free(node) if node in trial.added else node.free, shape.amounts)
+        unheld = _gap(trial.room(node), shape.amounts) if node.holds else free
+        return not covers(node.capacity, shape.amounts), free, unheld, node.id
+
+    others = [node for verdict, node in verdicts if verdict is None]
+    return _Tally(
+        clauses, [each[-1] for each in ruled_out], len(others), min(others, key=distance, default=None)
+    )
+
+
+def _gap(room: Mapping[str, int], amounts: Amounts) -> float:
+    return sum(max(0, amount - room.get(name, 0)) / amount for name, amount in amounts)
+
+
+def _no_candidates(survey: Survey, shape: Shape, tally: _Tally) -> Cause:
+    required = shape.required_node
+    if required and required not in survey.partition.nodes:
+        return Cause(Reason.NODES, why_never(survey, shape, "it"), "register that node", required)
+    if required:
+        message = why_never(survey, shape, "it") or f"it must run on {required}: {tally.ruled_out[0]}"
+        return Cause(Reason.NODES, message, ", or ".join(tally.remedies), required)
+    message = phrases.joined(tally.ruled_out) if tally.ruled_out else why_never(survey, shape, "it")
+    remedy = ", or ".join(
+        [f"add a suitable node with {phrases.amounts(dict(shape.amounts))}", *tally.remedies]
+    )
+    return Cause(Reason.NODES, message, remedy, shortfall=dict(shape.amounts))
+
+
+def _short(tally: _Tally, node: Node, shape: Shape, lack: Resources) -> Cause:
+    if shape.required_node:
+        which = f"its required node, {node.id},"
+    elif tally.ruled_out:
+        which = f"the closest of the other {tally.others}" if tally.others > 1 else "the only other"
+        which += f", {node.id},"
+    else:
+        which = f"the closest of {tally.others} nodes" if tally.others > 1 else "the only node"
+        which += f", {node.id},"
+    clause = f"{which} is short of {phrases.amounts(lack)}"
+    larger = "" if shape.required_node else f"add a suitable node with {phrases.amounts(dict(shape.amounts))}"
+    if too_small := shortfall(node.capacity, shape.amounts):
+        clause += f" (it has {phrases.amounts(node.capacity, too_small)} in all, so emptying it would not do)"
+        remedies = ["ask for less", larger]
+    else:
+        remedies = [f"wait for {phrases.amounts(lack)} to be released on {node.id}", larger]
+    remedy = ", or ".join(filter(None, [*remedies, *tally.remedies]))
+    return Cause(Reason.NODES, phrases.joined([*tally.ruled_out, clause]), remedy, node.id, lack)

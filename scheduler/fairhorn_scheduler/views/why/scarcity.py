@@ -1,0 +1,150 @@
+"""Says why work found no nodes, in words that hold no figure which moves with the load."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+from ...books.peer_check import AS_IT_IS
+from ...model.demand import Demand, Parts
+from ...model.node import Node
+from ...model.reservation import Reservation
+from ...model.resources import Amounts, add, covers, shortfall
+from ...model.shape import Shape
+from . import phrases
+from .answers import Reason
+from .survey import Pool, Stock, Survey
+
+Verdict = tuple[Reason, str]
+_SAMPLED_NODES = 64
+_HELD: Verdict = Reason.RESERVATION, "the room on the nodes that could take it is reserved for other work"
+
+
+def why_no_nodes(survey: Survey, demand: Demand, own: Reservation | None) -> Verdict:
+    if message := why_never_any(survey, demand):
+        return Reason.NODES, message
+    if demand.is_gang:
+        return _crowded_out_gang(survey, demand, own)
+    return _crowded_out(survey, demand.parts[0][0])
+
+
+def _is_gang(parts: Parts) -> bool:
+    return len(parts) > 1 or parts[0][1] > 1
+
+
+def why_never_any(survey: Survey, demand: Demand) -> str:
+    """As `why_never_all`, but a gang with spares may yet start with other members."""
+    possible = sum(
+        count for shape, count in demand.parts + demand.spares if not why_never(survey, shape, "it")
+    )
+    if demand.spares and possible >= sum(count for _, count in demand.parts):
+        return ""
+    return why_never_all(survey, demand.parts)
+
+
+def why_never_all(survey: Survey, parts: Parts) -> str:
+    """As `why_never`, for asks that start together. It does not try to pack them."""
+    for shape, _ in parts:
+        if message := why_never(survey, shape, "a member of its gang" if _is_gang(parts) else "it"):
+            return message
+    if survey.partition.unlimited_node or not _is_gang(parts):
+        return ""
+    left = dict(survey.everywhere.capacity.total)
+    for shape, count in parts:
+        add(left, shape.amounts, -count)
+    if min(left.values()) >= 0 and all(survey.equipped(s).capacity.holds(s.amounts, n) for s, n in parts):
+        return ""
+    return "the suitable nodes could not hold its whole gang even if they were empty"
+
+
+def why_never(survey: Survey, shape: Shape, who: str) -> str:
+    """Why no node would take a shape even if all were empty. Empty if one would."""
+    partition, sifting = survey.partition, survey.sift(shape)
+    required = phrases.clipped(shape.required_node)
+    if required and shape.required_node not in partition.nodes:
+        return f"{who} must run on node {required}, which is not registered"
+    if not (required or survey.everywhere.nodes):
+        return f"partition {partition.name} has no nodes"
+    none = f"its required node {required} does not" if required else "no node"
+    if not sifting.passing.nodes:
+        if sifting.drained:
+            return f"every node that could take {who} is drained"
+        if sifting.tainted:
+            nodes = f"its required node {required}" if required else "every node that matches"
+            return f"{nodes} has a taint that {who} does not tolerate: {phrases.taints_text(sifting.taints)}"
+        return f"{none} {'match' if required else 'matches'} {phrases.match_text(survey.unmet(shape))}"
+    capacity = sifting.passing.capacity
+    if partition.unlimited_node or capacity.holds(shape.amounts):
+        return ""
+    lack = shortfall(capacity.most, shape.amounts)
+    if not required and (sifting.unmatched or sifting.tainted or sifting.drained):
+        none = "no node that is open to it"
+    if absent := [name for name in lack if name not in capacity.most]:
+        return f"{none} {'have' if required else 'has'} any {phrases.some_of(absent)}"
+    needed = phrases.amounts(dict(shape.amounts), lack or None)
+    return f"{who} needs {needed}, and {none} {'have' if required else 'has'} that much even when empty"
+
+
+def _is_kept_out(held_nodes: Iterable[Node], shape: Shape) -> bool:
+    """For a shape that found no node: whether one would take it, if nothing were reserved there."""
+    return any(covers(node.free, shape.amounts) and AS_IT_IS.allows(node, shape) for node in held_nodes)
+
+
+def _crowded_out(survey: Survey, shape: Shape) -> Verdict:
+    pool = survey.equipped(shape)
+    required = phrases.clipped(shape.required_node)
+    lacks = f"its required node {required} has too little" if required else "no suitable node has enough"
+    if name := _scarcest(pool.capacity, shortfall(pool.free.most, shape.amounts), shape.amounts):
+        return Reason.NODES, f"{lacks} free {name}"
+    if pool.free_where_held.holds(shape.amounts) and _is_kept_out(pool.held, shape):
+        return _HELD
+    if shape.peers and pool.free.holds(shape.amounts) and _is_ruled_out_by_holds(survey, shape):
+        return _HELD
+    if shape.peers and pool.free.holds(shape.amounts) and (rules := _objecting_rules(survey, pool, shape)):
+        return Reason.NODES, f"every node with room for it is ruled out by {phrases.joined(rules, 'or')}"
+    return Reason.NODES, f"{lacks} free {phrases.some_of(name for name, _ in shape.amounts)} at once"
+
+
+def _is_ruled_out_by_holds(survey: Survey, shape: Shape) -> bool:
+    """Whether a node with room would take it, but for the peer rules of work that has reserved nearby."""
+    if not survey.partition.ledger.held_nodes or shape.required_node:
+        return False
+    roomy = islice(survey.partition.index.with_room(shape), _SAMPLED_NODES)
+    return any(AS_IT_IS.allows(node, shape) for node in roomy)
+
+
+def _objecting_rules(survey: Survey, pool: Pool, shape: Shape) -> list[str]:
+    """Those that do object, if few nodes have room; otherwise all that might."""
+    if shape.peers is None:
+        return []
+    rules = phrases.peer_rules(shape.peers)
+    if len(rules) > 1:
+        roomy = iter(pool.nodes) if shape.required_node else survey.partition.index.with_room(shape)
+        sample = list(islice(roomy, _SAMPLED_NODES))
+        met = {each.rule for node in sample for each in islice(AS_IT_IS.objections(node, shape), 1)}
+        if len(sample) < _SAMPLED_NODES and not met.isdisjoint(rules):
+            return [text for kind, text in rules.items() if kind in met]
+    return list(rules.values())
+
+
+def _crowded_out_gang(survey: Survey, demand: Demand, own: Reservation | None) -> Verdict:
+    parts = [(survey.equipped(shape), shape, count) for shape, count in demand.parts]
+    everywhere = survey.everywhere
+    lack = shortfall(everywhere.free.total, demand.total)
+    for pool, shape, count in parts:
+        lack |= dict(item for item in shape.amounts if not pool.free.holds((item,), count))
+    if name := _scarcest(everywhere.capacity, lack, demand.total):
+        return Reason.NODES, f"the suitable nodes have too little free {name} for its whole gang"
+    if all(pool.free.holds(shape.amounts, count) for pool, shape, count in parts):
+        if not all(pool.unheld_but_by(own).holds(shape.amounts, count) for pool, shape, count in parts):
+            return _HELD
+        rules = [
+            rule for _, shape, _ in parts if shape.peers for rule in phrases.peer_rules(shape.peers).values()
+        ]
+        if rules:
+            return Reason.NODES, f"its whole gang does not fit the free room, given {phrases.some_of(rules)}"
+    return Reason.NODES, "the free room is in pieces too small for its whole gang"
+
+
+def _scarcest(capacity: Stock, lack: dict[str, int], amounts: Amounts) -> str:
+    """Naming only one, and choosing it by capacity, keeps the message still while the others come and go."""
+    short = [(capacity.total.get(name, 0) / amount, name) for name, amount in amounts if name in lack]
+    return phrases.clipped(min(short)[1]) if short else ""
