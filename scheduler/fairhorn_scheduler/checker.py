@@ -216,11 +216,7 @@ def _peers(partition: Partition) -> None:
         marked = {ask for ask in asks if ask.shape.peers and census in ask.shape.peers.counted_in}
         _same("the asks that a census selects", marked, selected)
         declarers = [
-            ask
-            for ask in placed
-            if ask.shape.peers
-            for each in ask.shape.peers.anti_affinity
-            if each is census
+            ask for ask in placed if ask.shape.peers for each in ask.shape.peers.mutual() if each is census
         ]
         for kept, counted in ((census.selected, selected), (census.declarers, declarers)):
             domains = Counter(census.domain_of(ask.node) for ask in counted if ask.node)

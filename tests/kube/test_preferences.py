@@ -42,6 +42,33 @@ def tag_of(body, placed=False):
     return preference_tags(msgspec.convert(body, Pod), placed=placed).get("fairhorn/preferences")
 
 
+async def test_among_nodes_that_are_otherwise_alike_the_preferred_one_wins(kube, admin):
+    """Each preference is tried towards both nodes, so no fixed order of nodes can pass."""
+
+    async def goes_to(expected, labels=None, **spec):
+        body = pod("probe", labels=labels, **spec)
+        assert await kube.place(body) == expected, spec
+        await admin.delete(body)
+
+    shy = leaning("podAntiAffinity", "noisy")
+    for name in "ab":
+        await kube.create(
+            node(name, labels={f"has-{name}": "yes"}, taints=[soft(f"only-{name}")]),
+            pod(f"resident-{name}", labels={"app": f"on-{name}"}, nodeName=name),
+        )
+    await kube.started()
+    for name, other in ("ab", "ba"):
+        await goes_to(name, tolerations=[soft(f"only-{name}")])
+        await goes_to(name, affinity=liking(**{f"has-{name}": 20, f"has-{other}": 10}))
+        await goes_to(name, affinity=leaning("podAffinity", f"on-{name}"))
+        await goes_to(name, affinity=leaning("podAntiAffinity", f"on-{other}"))
+        await goes_to(name, {"app": f"on-{other}"}, topologySpreadConstraints=spreading(f"on-{other}", HOST))
+        await goes_to(name, affinity=liking(**{f"has-{other}": 100}), nodeSelector={HOST: name})
+        neighbour = await kube.create(pod("shy", affinity=shy, nodeName=other))
+        await goes_to(name, {"app": "noisy"})
+        await admin.delete(neighbour)
+
+
 def test_a_pod_with_only_hard_terms_sends_no_preferences():
     usual = [{"key": "node.kubernetes.io/not-ready", "operator": "Exists", "effect": "NoExecute"}]
     hard = spreading("web", HOST)[0] | {"whenUnsatisfiable": "DoNotSchedule"}

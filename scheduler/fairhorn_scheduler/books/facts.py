@@ -34,6 +34,9 @@ class FactIndex(Generic[_Item]):
     def having(self, key: str, value: str) -> Set[_Item]:
         return self._by_key.get(key, {}).get(value, frozenset())
 
+    def by_value(self, key: str) -> Mapping[str, Set[_Item]]:
+        return self._by_key.get(key, {})
+
     def matching(self, matches: Iterable[Match]) -> set[_Item]:
         """Those that satisfy every match."""
         found: set[_Item] | None = None

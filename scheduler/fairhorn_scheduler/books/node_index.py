@@ -21,6 +21,8 @@ _Rank = tuple[float, str, Node]
 _BLOCK_SIZE = 96
 _REMEMBERED_MISSES = 512
 _FEW_NODES = 64
+# More than any real load, so that the order itself avoids such nodes, at no cost to an ask.
+LOAD_OF_A_SOFT_TAINT = 2.0**16
 
 
 class Block:
@@ -64,7 +66,7 @@ class Block:
 
 def load_of(node: Node, free: Mapping[str, int]) -> float:
     """What sorts a node that has this much free: the weighted mean of its used fractions, or minus that."""
-    load = 0.0
+    load = LOAD_OF_A_SOFT_TAINT * len(node.soft_taints) if node.soft_taints else 0.0
     for name, weight, capacity in node.load_terms:
         load += weight * ((capacity - free[name]) / capacity)
     # Rounding keeps equal loads equal when they are sums of different fractions.
@@ -175,12 +177,13 @@ class NodeIndex:
         self._meter.steps += len(self._blocks) // 2
         return None
 
-    def with_room(self, shape: Shape) -> Iterator[Node]:
+    def with_room(self, shape: Shape, among: Set[Node] | None = None) -> Iterator[Node]:
         """In order, the nodes with unheld room that pass the filter. They may change meanwhile."""
         plain, amounts = shape.plain, shape.amounts
         matching = self._attributes.matching(shape.filter) if shape.filter.nodes else None
-        if matching is not None and len(matching) <= _FEW_NODES:
-            stretches = iter([sorted([node.rank for node in matching if node.block])])
+        few = next((each for each in (among, matching) if each is not None and len(each) <= _FEW_NODES), None)
+        if few is not None:
+            stretches = iter([sorted([node.rank for node in few if node.block])])
         elif self.first_fit(plain) is None:
             return
         else:
@@ -190,7 +193,7 @@ class NodeIndex:
                 if block.missed.get(plain) != len(block.arrivals) and not excess(block.most_room, amounts)
             )
         for ranks in stretches:
-            self._meter.steps += len(ranks) // 2
-            for _, _, node in ranks:
+            self._meter.steps += len(ranks) // (2 if among is None else 8)
+            for _, _, node in ranks if among is None else [rank for rank in ranks if rank[2] in among]:
                 if covers(node.room, amounts) and _admits(node, plain, matching):
                     yield node

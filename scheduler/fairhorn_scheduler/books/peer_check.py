@@ -47,7 +47,7 @@ class PeerCheck:
         if peers := shape.peers:
             if shape.keys:
                 self._key_holders[node] = (*self._key_holders.get(node, ()), shape)
-            self._count(peers.counted_in, peers.anti_affinity, node, 1)
+            self._count(peers.counted_in, peers.mutual(), node, 1)
 
     def suppose_gone(self, ask: Ask, node: Node, censuses: Collection[Census]) -> None:
         """Only `censuses` are told. They are asked whom they count, so they may be a dry run's own."""
@@ -83,10 +83,9 @@ class PeerCheck:
             ):
                 yield Objection("anti-affinity", census.selected.get(domain, ()), there)
         for census in peers.counted_in:
-            if census.role == "anti-affinity" and (domain := attributes.get(census.over)) is not None:
-                declarers = census.declarers.get(domain, ())
-                if there := len(declarers) + self._declarers.get((census, domain), 0):
-                    yield Objection("anti-affinity", declarers, there)
+            domain = attributes.get(census.over) if census.role == "anti-affinity" else None
+            if domain is not None and (there := self.declarers(census, domain)):
+                yield Objection("anti-affinity", census.declarers.get(domain, ()), there)
         if peers.affinity and not self._is_near_enough(node, peers):
             yield Objection("affinity")
         for census, max_skew, min_domains in peers.spread:
@@ -101,6 +100,10 @@ class PeerCheck:
     def selected(self, census: Census, domain: str) -> int:
         there = len(census.selected.get(domain, ()))
         return there + self._selected.get((census, domain), 0) if self._selected else there
+
+    def declarers(self, census: Census, domain: str) -> int:
+        there = len(census.declarers.get(domain, ()))
+        return there + self._declarers.get((census, domain), 0) if self._declarers else there
 
     def selects_none(self, census: Census) -> bool:
         return len(census.selected) + self._domains_in_use.get(census, 0) <= 0

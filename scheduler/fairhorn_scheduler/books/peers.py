@@ -9,6 +9,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from fairhorn_contract.constraints import Constraints, Match, NodeFilter, Toleration, matches
+from fairhorn_contract.preferences import NO_PREFERENCES
 
 from ..model.ask import Ask
 from ..model.census import ByDomain, Census, CensusKey, file_under
@@ -17,6 +18,7 @@ from ..model.reservation import Reservation
 from ..model.resources import count
 from ..model.shape import PeerRules, Shape, SpreadRule
 from ..model.steps import Steps
+from ..model.terms import Terms
 from .facts import FactIndex
 
 if TYPE_CHECKING:
@@ -25,8 +27,13 @@ if TYPE_CHECKING:
 _Label = tuple[str, str]
 
 
-def rules_of(constraints: Constraints, census_for: Callable[[CensusKey], Census]) -> PeerRules:
+def rules_of(terms: Terms, census_for: Callable[[CensusKey], Census]) -> PeerRules:
     """All but `counted_in`."""
+    constraints, preferences = terms.constraints, terms.preferences or NO_PREFERENCES
+    preferred = [
+        CensusKey("preference", rule.select, rule.over, weight=rule.weight) for rule in preferences.peers
+    ]
+    preferred += [CensusKey("preference", rule.select, rule.over) for rule in preferences.spread]
     spreads = []
     for rule in constraints.spread:
         eligible = NodeFilter(rule.nodes, constraints.tolerate if rule.honor_taints else (Toleration(),))
@@ -43,6 +50,7 @@ def rules_of(constraints: Constraints, census_for: Callable[[CensusKey], Census]
             for rule in constraints.anti_affinity
         ),
         tuple(spreads),
+        tuple(map(census_for, dict.fromkeys(preferred))),
     )
 
 
@@ -76,8 +84,9 @@ class Peers:
             or constraints.affinity
             or constraints.anti_affinity
             or constraints.spread
+            or ask.terms.preferences
         ):
-            peers = rules_of(constraints, self._use)._replace(counted_in=self.selecting(constraints))
+            peers = rules_of(ask.terms, self._use)._replace(counted_in=self.selecting(constraints))
             ask.shape = self._partition.shapes.with_peers(ask.terms.shape, peers)
 
     def discharge(self, ask: Ask) -> None:
@@ -110,7 +119,7 @@ class Peers:
         for census in peers.counted_in:
             if census.count_selected(ask, node, step):
                 changed(census)
-        for census in peers.anti_affinity:
+        for census in peers.mutual():
             if census.count_declarer(ask, node, step):
                 changed(census)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 
 from fairhorn_contract import bounds
-from fairhorn_contract.constraints import NO_CONSTRAINTS
 from fairhorn_contract.tags import CONSTRAINTS, STOPPING, TRUE
 
 from ..config.app_tags import AppTags
@@ -24,7 +23,7 @@ class AskIntake:
     def __init__(self, commit: Committer) -> None:
         self._commit, self._partition = commit, commit.partition
         self._reader = TermsReader(commit.partition.shapes)
-        self._last_plain: Ask | None = None  # the newest ask, if it has no constraints or creation time
+        self._last_plain: Ask | None = None  # the newest ask, if it has no rules or creation time
 
     def submit(self, application_id: str, key: str, spec: AskSpec, node_id: str) -> None:
         partition, commit = self._partition, self._commit
@@ -47,7 +46,7 @@ class AskIntake:
             ask = self._add(app, key, terms, is_placed=node is not None)
             if node is None:
                 commit.enqueue(ask)
-                is_plain = terms.created_at is None and terms.constraints is NO_CONSTRAINTS
+                is_plain = terms.created_at is None and not terms.has_rules
                 self._last_plain = ask if is_plain else None
                 return
         else:

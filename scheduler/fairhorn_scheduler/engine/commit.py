@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from fairhorn_contract.constraints import NO_CONSTRAINTS
 from fairhorn_contract.tags import INSTANCE_TYPE
 
 from ..books.partition import Partition
@@ -49,7 +48,7 @@ class Committer:
     def enlist(self, ask: Ask, listing: dict[str, Ask]) -> None:
         """Make an ask known. It is then neither in line nor placed."""
         partition = self.partition
-        if ask.terms.constraints is not NO_CONSTRAINTS or partition.peers.censuses:
+        if ask.terms.has_rules or partition.peers.censuses:
             partition.peers.enrol(ask)
         listing[ask.key] = ask
         partition.ask_count += 1
@@ -57,7 +56,7 @@ class Committer:
     def delist(self, ask: Ask, listing: dict[str, Ask]) -> None:
         del listing[ask.key]
         self.partition.ask_count -= 1
-        if ask.terms.constraints is not NO_CONSTRAINTS:
+        if ask.terms.has_rules:
             self.partition.peers.discharge(ask)
 
     def restate(self, ask: Ask, terms: Terms, listing: dict[str, Ask]) -> None:

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 from fairhorn_contract import bounds
 from fairhorn_contract.constraints import Taint, parse_taints
-from fairhorn_contract.tags import NODE_ID, NODE_PARTITION, NODE_TYPE, TAINTS, UNLIMITED
+from fairhorn_contract.preferences import parse_soft_taints
+from fairhorn_contract.tags import NODE_ID, NODE_PARTITION, NODE_TYPE, SOFT_TAINTS, TAINTS, UNLIMITED
 
 from ..books.partition import Partition
 from ..messages import Rejected
@@ -120,7 +121,9 @@ def _check(
         known = partition.ledger.capacity
         if len(known) + sum(name not in known for name in capacity) > bounds.MAX_PARTITION_RESOURCE_TYPES:
             raise ValueError(f"a partition may have {bounds.MAX_PARTITION_RESOURCE_TYPES} resource types")
-        field = "attribute fairhorn/taints: "
+        field = f"attribute {SOFT_TAINTS}: "
+        parse_soft_taints(attributes.get(SOFT_TAINTS, ""))
+        field = f"attribute {TAINTS}: "
         return parse_taints(attributes.get(TAINTS, ""))
     except ValueError as error:
         raise Rejected(f"node {node_id!r} in partition {partition.name!r}: {field}{error}") from None
@@ -129,7 +132,8 @@ def _check(
 def _set_attributes(
     partition: Partition, node: Node, attributes: Mapping[str, str], taints: tuple[Taint, ...]
 ) -> None:
-    partition.attributes.set(node, {**attributes, NODE_ID: node.id}, taints)
+    soft_taints = parse_soft_taints(attributes.get(SOFT_TAINTS, ""))
+    partition.attributes.set(node, {**attributes, NODE_ID: node.id}, taints, soft_taints)
     partition.peers.count_node(node, 1)
 
 

@@ -13,6 +13,7 @@ from ..model.clock import Alarm
 from ..model.demand import Group
 from ..model.steps import Steps
 from ..plan.packer import Plan
+from ..plan.preferring import has_preferences
 from ..plan.start import find_start
 from ..policy.base import Review
 from .commit import Committer
@@ -60,7 +61,13 @@ class Pass:
                 # The one fast path. Most asks need no more, and for the rest the planner decides.
                 ask, lane = group.asks[0], group.lane
                 shape = ask.shape
-                if not (group.together or lane.slots or shape.required_node or group.app.reservations):
+                if not (
+                    group.together
+                    or lane.slots
+                    or shape.required_node
+                    or group.app.reservations
+                    or ((shape.peers or ask.terms.preferences) and has_preferences(partition, ask))
+                ):
                     for limit in lane.limits:
                         if not limit.has_room(shape.amounts):
                             break

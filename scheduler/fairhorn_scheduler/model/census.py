@@ -1,4 +1,4 @@
-"""The allocations that one affinity, anti-affinity or spread rule selects, by topology domain."""
+"""The allocations that one peer rule or preference selects, by topology domain."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .node import Node
     from .reservation import Reservation
 
-Role = Literal["affinity", "anti-affinity", "spread"]
+Role = Literal["affinity", "anti-affinity", "spread", "preference"]
 _Item = TypeVar("_Item")
 ByDomain = dict[str, dict[_Item, None]]
 
@@ -35,6 +35,7 @@ class CensusKey(NamedTuple):
     select: Match
     over: str
     eligible: NodeFilter | None = None  # the nodes that count; None is all
+    weight: int | None = None  # of a preference; None if it is for spreading
 
 
 class Census:
@@ -46,7 +47,7 @@ class Census:
         self.users = 0  # asks that declare this rule
         self.label_entries: list[tuple[str, str] | None] = []
         self.selected: ByDomain[Ask] = {}
-        self.declarers: ByDomain[Ask] = {}  # anti-affinity binds both ways
+        self.declarers: ByDomain[Ask] = {}  # anti-affinity and weights work both ways
         # The same for work that has reserved a node, which newcomers must not shut out.
         self.reserved_selected: ByDomain[Reservation] = {}
         self.reserved_declarers: ByDomain[Reservation] = {}
@@ -72,7 +73,9 @@ class Census:
             return False
         if self.role != "spread":
             after = file_under(self.selected, domain, ask, step)
-            return after == 0 or (self.role == "affinity" and after == step == 1)
+            return self.role != "preference" and (
+                after == 0 or (self.role == "affinity" and after == step == 1)
+            )
         lowest = self.lowest()
         after = file_under(self.selected, domain, ask, step)
         for level, change in ((after - step, -1), (after, 1)):
@@ -82,4 +85,5 @@ class Census:
 
     def count_declarer(self, ask: Ask, node: Node, step: int) -> bool:
         domain = self.domain_of(node)
-        return domain is not None and file_under(self.declarers, domain, ask, step) == 0
+        is_emptied = domain is not None and file_under(self.declarers, domain, ask, step) == 0
+        return is_emptied and self.role != "preference"

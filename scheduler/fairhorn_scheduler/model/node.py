@@ -51,6 +51,7 @@ class Node:
         "rank",
         "room",
         "schedulable",
+        "soft_taints",
         "taints",
         "unlimited",
     )
@@ -66,6 +67,7 @@ class Node:
         self.schedulable = schedulable
         self.attributes: Mapping[str, str] = {}
         self.taints: Taints | None = None
+        self.soft_taints: tuple[Taint, ...] = ()
         self.capacity: Resources = {}
         self.free: Resources = {}
         # What is free and not held. The same object as `free` while nothing is held.

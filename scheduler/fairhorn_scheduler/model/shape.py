@@ -26,16 +26,27 @@ class PeerRules(NamedTuple):
     affinity: tuple[tuple[Census, ...], ...] = ()
     anti_affinity: tuple[Census, ...] = ()
     spread: tuple[SpreadRule, ...] = ()
+    preferred: tuple[Census, ...] = ()  # these rule out no node
     # Stands in for the labels: asks whose labels differ in ways that nobody selects on stay alike.
     counted_in: tuple[Census, ...] = ()
 
-    def declared(self) -> list[Census]:
+    def required(self) -> list[Census]:
         together = [census for rule in self.affinity for census in rule]
         return [*together, *self.anti_affinity, *(rule.census for rule in self.spread)]
 
+    def declared(self) -> list[Census]:
+        return [*self.required(), *self.preferred]
+
+    def mutual(self) -> tuple[Census, ...]:
+        """The rules that bear on those that they select, as well as on the ask that declares them."""
+        return (*self.anti_affinity, *self.preferred) if self.preferred else self.anti_affinity
+
     def watched(self) -> list[Census]:
         """The censuses whose change can open a node to this shape."""
-        return [*self.declared(), *(census for census in self.counted_in if census.role != "affinity")]
+        return [
+            *self.required(),
+            *(each for each in self.counted_in if each.role in ("anti-affinity", "spread")),
+        ]
 
 
 class Shape:

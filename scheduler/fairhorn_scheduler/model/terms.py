@@ -16,6 +16,7 @@ from fairhorn_contract.constraints import (
     NodeFilter,
     parse_constraints,
 )
+from fairhorn_contract.preferences import Preferences, parse_preferences
 from fairhorn_contract.text import quote
 from fairhorn_contract.units import format_duration, parse_duration
 
@@ -37,6 +38,7 @@ class Terms:
     spec: AskSpec
     shape: Shape  # without regard to other allocations
     constraints: Constraints
+    preferences: Preferences | None
     foreign: bool
     created_at: float | None
     started_at: float | None
@@ -47,11 +49,13 @@ class Terms:
     may_preempt: bool
     span: float = field(init=False)  # the runtime and the grace
     lasts: bool = field(init=False)  # whether there is a reason not to expect it to end
+    has_rules: bool = field(init=False)  # constraints or preferences
     manner: str = field(init=False)  # equal for asks that, given one shape, are scheduled alike
 
     def __post_init__(self) -> None:
         self.span = self.runtime + self.grace
         self.lasts = self.foreign or self.open_ended or bool(self.shape.required_node)
+        self.has_rules = self.constraints is not NO_CONSTRAINTS or self.preferences is not None
         # Text, because it remembers its hash and a tuple does not.
         self.manner = f"{self.spec.priority} {self.span} {self.may_preempt} {self.spec.placeholder}"
 
@@ -108,6 +112,7 @@ class TermsReader:
             spec,
             self._shapes.plain(amounts, node_filter, required_node),
             constraints,
+            _tag(tags, tag.PREFERENCES, parse_preferences, None),
             foreign,
             _moment(tags.get(tag.CREATION_TIME)),
             _moment(tags.get(tag.STARTED_AT)),

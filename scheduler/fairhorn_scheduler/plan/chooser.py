@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left, insort
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from heapq import heappop, heappush
 from typing import Any, NamedTuple, Protocol
 
@@ -32,6 +32,16 @@ class Ranked(NamedTuple):
     node: Node
 
 
+class Fleeting:
+    """A ranking that holds for one member only, since placing that member moves whole domains."""
+
+    def __init__(self, entries: Iterator[Ranked]) -> None:
+        self._entries = entries
+
+    def __iter__(self) -> Iterator[Ranked]:
+        return self._entries
+
+
 class Chooser(Protocol):
     def ranking(self, trial: Trial, shape: Shape) -> Steps[Iterable[Ranked]]:
         """Every node that may make an offer, by a lower bound of its cost. One may come twice."""
@@ -58,19 +68,26 @@ class Candidates:
     ) -> None:
         self._trial, self._shape, self._chooser = trial, shape, chooser
         self._only = only
+        self._to_ask = trial.touched() if only is None else list(only)
+        self._begin(ranking)
+
+    def _begin(self, ranking: Iterable[Ranked]) -> None:
+        self._good_for = self._trial.edits if isinstance(ranking, Fleeting) else None
         self._ranking = iter(ranking)
-        self._upcoming = next(self._ranking, None)
+        self._upcoming: Ranked | None = next(self._ranking, None)
         self._heap: list[Ranked] = []
         self._offers: dict[Node, tuple[Offer | None, int]] = {}  # each with the trial's edits at the time
-        self._to_ask = trial.touched() if only is None else list(only)
-        self._loosenings = trial.peers.loosenings
+        self._loosenings = self._trial.peers.loosenings
         self._refused: dict[Node, None] = {}
 
     def reconsider(self, nodes: Iterable[Node]) -> None:
         self._to_ask += [node for node in nodes if self._only is None or node in self._only]
 
     def best(self) -> Steps[Offer | None]:
-        trial, heap = self._trial, self._heap
+        trial = self._trial
+        if self._good_for not in (None, trial.edits):
+            self._begin((yield from self._chooser.ranking(trial, self._shape)))
+        heap = self._heap
         if self._loosenings != trial.peers.loosenings and self._shape.peers:
             self._loosenings = trial.peers.loosenings
             self._to_ask += self._refused

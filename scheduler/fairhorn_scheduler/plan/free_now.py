@@ -70,17 +70,23 @@ class FreeNow:
             Load(whose, load_of(node, trial.free(node)) if node in trial.added else node.rank[0]), node
         )
 
+    def own_nodes(self, trial: Trial, shape: Shape) -> list[Ranked]:
+        return _in_order(trial, shape, self._own, Whose.OWN)
+
+    def borrowed_nodes(self, trial: Trial, shape: Shape) -> list[Ranked]:
+        held = trial.partition.ledger.held_nodes if self._may_borrow else self._passed
+        return _in_order(trial, shape, held, Whose.BORROWED)
+
     def _ranked(self, trial: Trial, shape: Shape) -> Iterator[Ranked]:
         partition = trial.partition
-        yield from _in_order(trial, shape, self._own, Whose.OWN)
+        yield from self.own_nodes(trial, shape)
         if self._index_judges:
             unheld: Iterable[Node] = filter(None, [partition.index.first_fit(shape)])
         else:
             unheld = partition.index.with_room(shape)
         for node in unheld:
             yield Ranked(Load(Whose.NOBODYS, node.rank[0]), node.id, node)
-        held = partition.ledger.held_nodes if self._may_borrow else self._passed
-        yield from _in_order(trial, shape, held, Whose.BORROWED)
+        yield from self.borrowed_nodes(trial, shape)
 
 
 def _in_order(trial: Trial, shape: Shape, nodes: Iterable[Node], whose: Whose) -> list[Ranked]:

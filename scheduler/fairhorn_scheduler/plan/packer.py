@@ -131,7 +131,7 @@ class Packer:
 
         def ease(shape: Shape) -> tuple[bool, bool, float]:
             size = max(amount / capacity.get(name, 1) for name, amount in shape.amounts)
-            is_picky = shape.filter.nodes or (shape.peers and shape.peers.declared())
+            is_picky = shape.filter.nodes or (shape.peers and shape.peers.required())
             return not shape.required_node, not is_picky, -size
 
         return {shape: kinds[shape] for shape in sorted(kinds, key=ease)}

@@ -4,11 +4,14 @@ from ..books.partition import Partition
 from ..model.ask import Ask
 from ..model.demand import Job, Refusal
 from ..model.reservation import Asker, Reservation, Tier
-from ..model.steps import Steps, finish
+from ..model.steps import Steps, finish, within
 from .free_now import FreeNow
 from .limits import blocking_limit, full_slot, headroom, tightest
 from .packer import Plan, pack, replay
+from .preferring import Preferring, has_preferences
 from .trial import Trial
+
+_STEPS_FOR_PREFERENCES = 2_000_000
 
 
 def find_start(partition: Partition, job: Job, asker: Asker | None = None) -> Steps[Plan | Refusal]:
@@ -48,7 +51,14 @@ def find_nodes(partition: Partition, job: Job, asker: Asker | None) -> Steps[Pla
         if own.tier is Tier.NOMINATION and own.displaced:
             return Refusal()  # others were evicted for this room, so it starts nowhere else
     ceiling = tightest(headroom(limit, asker, trial.now) for limit in limits) if asker else None
-    return (yield from pack(trial, job, chooser, ceiling))
+    outcome = yield from pack(trial, job, chooser, ceiling)
+    asks = (*job.asks, *job.spares)
+    if isinstance(outcome, Refusal) or not any(has_preferences(partition, ask) for ask in asks):
+        return outcome
+    # A second search, so that a preference can never make a job wait.
+    search = pack(trial, job, Preferring(trial, asks), ceiling)
+    preferred = yield from within(partition.meter, _STEPS_FOR_PREFERENCES, search)
+    return preferred if isinstance(preferred, Plan) else outcome
 
 
 def awaited_victims(reservation: Reservation) -> list[Ask]:

@@ -68,7 +68,7 @@ def _shapes(partition: Partition, kinds: Sequence[Terms]) -> Steps[list[Shape]]:
             return known
         return own.get(key) or own.setdefault(key, Census(key, -1, peers.domain_sizes(key)))
 
-    rules = [rules_of(terms.constraints, census_for) for terms in kinds]
+    rules = [rules_of(terms, census_for) for terms in kinds]
     for census in own.values():
         for ask in peers.selected_by(census.key.select):
             partition.meter.steps += 2
