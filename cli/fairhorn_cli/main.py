@@ -13,6 +13,7 @@ from fairhorn_cli.commands.dry_run import dry_run
 from fairhorn_cli.commands.explain import explain
 from fairhorn_cli.commands.history import history, usage
 from fairhorn_cli.commands.kube import kube
+from fairhorn_cli.commands.levers import hold, move, priority, release
 from fairhorn_cli.commands.nodes import nodes
 from fairhorn_cli.commands.queues import queues
 from fairhorn_cli.commands.serve import serve
@@ -63,6 +64,10 @@ app.command()(explain)
 app.command()(dry_run)
 app.command()(history)
 app.command()(usage)
+app.command()(hold)
+app.command()(release)
+app.command(context_settings={"ignore_unknown_options": True})(priority)  # so that -5 is a number
+app.command()(move)
 
 
 app.command()(serve)

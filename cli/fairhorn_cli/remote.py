@@ -114,6 +114,10 @@ class Inspector:
             if not request.page_token:
                 return
 
+    def override(self, request: admin.OverrideRequest) -> list[admin.Application]:
+        request.rm_id = self._rm_id
+        return list(self._call(self._stub.OverrideApplication, request).applications)
+
     def _pages(self, method: Callable[..., Page], partition: str) -> Iterator[Page]:
         token = ""
         while True:

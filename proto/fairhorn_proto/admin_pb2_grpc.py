@@ -74,6 +74,11 @@ class AdminStub:
                 request_serializer=fairhorn__proto_dot_admin__pb2.DryRunRequest.SerializeToString,
                 response_deserializer=fairhorn__proto_dot_admin__pb2.DryRunResponse.FromString,
                 _registered_method=True)
+        self.OverrideApplication = channel.unary_unary(
+                '/fairhorn.v1.Admin/OverrideApplication',
+                request_serializer=fairhorn__proto_dot_admin__pb2.OverrideRequest.SerializeToString,
+                response_deserializer=fairhorn__proto_dot_admin__pb2.OverrideResponse.FromString,
+                _registered_method=True)
         self.Watch = channel.unary_stream(
                 '/fairhorn.v1.Admin/Watch',
                 request_serializer=fairhorn__proto_dot_admin__pb2.WatchRequest.SerializeToString,
@@ -136,6 +141,14 @@ class AdminServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def OverrideApplication(self, request, context):
+        """Holds or releases an application, sets its priority, or moves it. All or nothing, and it may be repeated.
+        NOT_FOUND if no live application has that name; FAILED_PRECONDITION if it cannot be moved there.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Watch(self, request, context):
         """The waiting asks and the queues, then whatever changes. Ends with ABORTED when the RM registers again.
         """
@@ -185,6 +198,11 @@ def add_AdminServicer_to_server(servicer, server):
                     servicer.DryRun,
                     request_deserializer=fairhorn__proto_dot_admin__pb2.DryRunRequest.FromString,
                     response_serializer=fairhorn__proto_dot_admin__pb2.DryRunResponse.SerializeToString,
+            ),
+            'OverrideApplication': grpc.unary_unary_rpc_method_handler(
+                    servicer.OverrideApplication,
+                    request_deserializer=fairhorn__proto_dot_admin__pb2.OverrideRequest.FromString,
+                    response_serializer=fairhorn__proto_dot_admin__pb2.OverrideResponse.SerializeToString,
             ),
             'Watch': grpc.unary_stream_rpc_method_handler(
                     servicer.Watch,
@@ -408,6 +426,33 @@ class Admin:
             '/fairhorn.v1.Admin/DryRun',
             fairhorn__proto_dot_admin__pb2.DryRunRequest.SerializeToString,
             fairhorn__proto_dot_admin__pb2.DryRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def OverrideApplication(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fairhorn.v1.Admin/OverrideApplication',
+            fairhorn__proto_dot_admin__pb2.OverrideRequest.SerializeToString,
+            fairhorn__proto_dot_admin__pb2.OverrideResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -4,6 +4,8 @@ The others here are the read side, for Fairhorn's own server and command line. L
 may change in any release.
 """
 
+from fairhorn_contract.overrides import Override
+
 from .config import Config, ConfigError, load_config
 from .config.app_tags import is_forced as is_forced
 from .config.placement import RECOVERY_QUEUE as RECOVERY_QUEUE
@@ -20,6 +22,7 @@ from .messages import (
 )
 from .record import AllocationReleased as AllocationReleased
 from .record import ApplicationAdded as ApplicationAdded
+from .record import ApplicationMoved as ApplicationMoved
 from .record import ApplicationRejected as ApplicationRejected
 from .record import ApplicationRemoved as ApplicationRemoved
 from .record import AskAdded as AskAdded
@@ -62,6 +65,7 @@ __all__ = [
     "Config",
     "ConfigError",
     "Decision",
+    "Override",
     "Placed",
     "Rejected",
     "Released",

@@ -106,6 +106,13 @@ def _applications(partition: Partition) -> None:
         _same(f"the slot of {app.id}", app.has_slot, app.counts_as_running())
         in_line = [ask for group in app.groups.values() for ask in group.asks]
         _same(f"the waiting asks of {app.id}", Counter([*app.withheld(), *in_line]), Counter(waiting))
+        is_paused = any(queue.settings.paused and not queue.draining for queue in app.queue.path_up)
+        _same(f"whether {app.id} is held", app.is_held, app.override.held or is_paused)
+        if app.is_held:
+            _same(f"what {app.id} has in line or reserved while held", [*in_line, *app.reservations], [])
+        for group in app.groups.values():
+            highest = max(ask.priority for ask in (*group.asks, *group.spares))
+            _same(f"a priority of {app.id}", {group.lane.demand.standing.priority, -group.rank[0]}, {highest})
         if gang := app.gang:
             members = {ask for ask in placed if gang.includes(ask) and not ask.stopping}
             _same(f"the gang of {app.id}", set(gang.members), members)

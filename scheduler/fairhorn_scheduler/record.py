@@ -114,6 +114,12 @@ class ApplicationRejected(_ApplicationEntry, frozen=True):
     reason: str
 
 
+class ApplicationMoved(_ApplicationEntry, frozen=True):
+    """Nothing of it is placed."""
+
+    old_queue: str
+
+
 class ApplicationRemoved(_ApplicationEntry, frozen=True):
     """It completed, failed or was withdrawn. This is the last entry about it."""
 

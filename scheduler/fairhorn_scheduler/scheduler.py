@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 
+from fairhorn_contract.overrides import Override
+
 from .books.partition import Partition
 from .config import Config, ConfigError, PartitionConfig, Problem
-from .engine import applications, nodes
+from .engine import applications, nodes, overrides
 from .engine.asks import AskIntake
 from .engine.commit import Committer
 from .engine.reload import reconfigure
@@ -144,6 +146,12 @@ class Scheduler:
     def remove_application(self, partition: str, application_id: str) -> None:
         if (engine := self._engines.get(partition)) and (app := engine.partition.apps.get(application_id)):
             engine.commit.retire(app)
+
+    def override(self, partition: str, application_id: str, wanted: Override) -> Override:
+        """Replaces the application's override. Returns what to replay as its tag `fairhorn/override`."""
+        engine = self._engine(partition, "application", application_id)
+        engine.asks.forget_last()
+        return overrides.override(engine.commit, application_id, wanted)
 
     def submit(self, partition: str, application_id: str, key: str, spec: AskSpec, node_id: str = "") -> None:
         """A new ask, an allocation that is already on `node_id`, or a change to a known key."""

@@ -7,7 +7,7 @@ from fairhorn_scheduler.config import load_config
 from fairhorn_scheduler.scheduler import Scheduler
 from fairhorn_server.translate.commands import Commands
 from fairhorn_server.translate.requests import Kind, decode
-from fairhorn_server.translate.responses import encode_decisions, encode_outcome
+from fairhorn_server.translate.responses import encode_decisions, encode_outcome, encode_override
 from fairhorn_shims.client.conversation import Conversation
 from fairhorn_shims.client.ledger import Ledger
 
@@ -48,6 +48,12 @@ class Link:
         self.core.reconfigure(self.config)
         self._publish()
 
+    def override(self, app_id, wanted):
+        app = self.core.reader.partition("default").application(app_id)
+        override = self.core.override("default", app_id, wanted)
+        self._queue(encode_override(app, override, self.now))
+        self._publish()
+
     def advance(self, seconds):
         self.now += seconds
         self.core.advance(self.now)
@@ -68,7 +74,9 @@ class Link:
                 self._publish()
 
     def schedule(self, budget=1000):
+        held = {app: app.placed for app in self.partition.apps.values() if app.is_held}
         more = self.core.schedule(budget)
+        assert [app.id for app, placed in held.items() if app.placed > placed] == [], "held work was placed"
         self._publish()
         return more
 

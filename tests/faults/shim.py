@@ -9,6 +9,7 @@ from fairhorn_shims.client import (
     AllocationRejected,
     Application,
     ApplicationChanged,
+    ApplicationOverridden,
     ApplicationRejected,
     Node,
     NodeRejected,
@@ -75,6 +76,9 @@ class RandomShim:
                 del self.work[event.application_id, event.key]
             case ApplicationRejected() | ApplicationChanged(state="Completed" | "Failed"):
                 del self.apps[event.application_id]
+            case ApplicationOverridden():
+                app = self.apps[event.application_id]
+                self.apps[app.id] = replace(app, tags={**app.tags, "fairhorn/override": event.override})
             case NodeRejected() | AllocationRejected():
                 raise AssertionError(event)
         self.seen[type(event).__name__] += 1

@@ -2,15 +2,19 @@
 
     python -m tests.faults.simulation --commands 1000000
 
-The streams overtake each other and deliver late or twice, connections break, nodes vanish and the
-configuration changes. The core recounts its books after every step. No ask may be placed twice, no node may
+The streams overtake each other and deliver late or twice, connections break, nodes vanish, the
+configuration changes and an operator holds and moves work.
+The core recounts its books after every step. No ask may be placed twice, no node may
 be overfilled, and whenever the network is allowed to drain, the core must hold exactly what the shim does.
 """
 
 import argparse
+import json
 from collections import Counter
+from contextlib import suppress
 from random import Random
 
+from fairhorn_scheduler import Override, Rejected
 from fairhorn_scheduler.checker import check
 from fairhorn_server.translate.requests import Kind
 from tests.faults.link import Link
@@ -34,6 +38,7 @@ CONFIGS = [
     _CONFIG % (12, 20, "- {name: c, maxapplications: 1}"),
     _CONFIG % (4, 8, "- {name: c, properties: {application.sort.policy: fair}}"),
     _CONFIG % (20, 12, ""),
+    _CONFIG % (12, 12, "- {name: c, properties: {fairhorn.paused: true, fairhorn.runtime.default: 30s}}"),
 ]
 
 
@@ -58,6 +63,8 @@ class Simulation:
             if chance() < 0.01:
                 self._checked(self.link.reload, self.random.choice(CONFIGS))
                 self.seen["reloads"] += 1
+            if chance() < 0.04:
+                self._checked(self._override)
             if chance() < self.break_rate:
                 self.link.register()
                 self.seen["registrations"] += 1
@@ -65,6 +72,16 @@ class Simulation:
                 self._drain_and_compare()
         self._drain_and_compare()
         self._empty()
+
+    def _override(self):
+        choice = self.random.choice
+        if apps := list(self.link.partition.apps.values()):
+            app = choice(apps)
+            queue = choice([app.override.queue, choice(["root.a", "root.b", "root.c"])])
+            before, wanted = app.queue, Override(choice([True, False, False]), choice([None, -1, 3]), queue)
+            with suppress(Rejected):
+                self.link.override(app.id, wanted)
+            self.seen["moves"] += app.queue is not before
 
     def _move(self):
         link, kind = self.link, self.random.choice(list(Kind))
@@ -105,6 +122,11 @@ class Simulation:
             for node in shim.nodes.values()
         }
         assert partition.apps.keys() == shim.apps.keys()
+        for app in partition.apps.values():
+            heard = Override(**json.loads(shim.apps[app.id].tags.get("fairhorn/override", "{}")))
+            assert (app.override.held, app.override.priority) == (heard.held, heard.priority)
+            # A replay finds no queue to go back to while the configuration lacks it.
+            assert app.override.queue == heard.queue or heard.queue == "root.c"
         asks = {("", key): ask for key, ask in partition.foreign.items()}
         asks |= {(app.id, key): ask for app in partition.apps.values() for key, ask in app.asks.items()}
         assert asks.keys() == shim.work.keys(), asks.keys() ^ shim.work.keys()

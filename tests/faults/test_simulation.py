@@ -3,6 +3,8 @@ from tests.faults.simulation import simulate
 MUST_HAPPEN = [
     "registrations",
     "reloads",
+    "moves",
+    "ApplicationOverridden",
     "Placed",
     "Released",
     "AllocationRejected",
@@ -17,6 +19,9 @@ MUST_HAPPEN = [
 
 def test_nothing_is_lost_doubled_or_overfilled_on_a_bad_network():
     seen = simulate(range(8))
+    for seed in range(8, 30):  # a preemption comes in about one run of three
+        if not all(seen[name] for name in MUST_HAPPEN):
+            seen += simulate([seed])
     assert [name for name in MUST_HAPPEN if not seen[name]] == []
 
 

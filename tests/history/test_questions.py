@@ -8,6 +8,7 @@ import pytest
 from grpc import StatusCode
 from playwright.async_api import expect
 
+from fairhorn_proto import admin_pb2 as admin
 from fairhorn_proto import history_pb2 as wire
 from fairhorn_proto.history_pb2_grpc import HistoryStub
 from fairhorn_server.rpc import history as history_rpc
@@ -245,3 +246,17 @@ async def test_the_page_plots_use_by_queue(server, victim, visit):  # noqa: F811
     await page.select_option("#usage-days", "30")
     await expect(page.locator("#usage .columns > div")).to_have_count(30)
     await expect(page.locator("#usage .legend li").last).to_have_text("root.a: 1 GiB h")
+
+
+async def test_a_moved_job_is_charged_to_each_queue_for_its_time_there(serve, connect, clock):
+    cluster = await Cluster(clock).register(connect((await serve()).grpc_address), config("a", "b"))
+    first, *_ = await cluster.submit("job", sizes=[{GPU: 1}, {GPU: 9}])
+    await cluster.wait(100)
+    await cluster.stop(first)
+    await cluster.rm.admin.OverrideApplication(admin.OverrideRequest(id="job", queue="b"))
+    await cluster.resize(*cluster.keys_of("job"), {GPU: 2})
+    await cluster.wait(200)
+    await cluster.remove("job")
+    used = {queue: seconds for (_, queue, _, _), seconds in (await cluster.stored()).items()}
+    assert used == pytest.approx({"root.a": 100, "root.b": 400}, abs=2)
+    assert [each.queue for each in await cluster.ended()] == ["root.b"]

@@ -1,6 +1,7 @@
 """Prometheus metrics, read with the client library's parser."""
 
 from fairhorn_proto import si_pb2 as si
+from fairhorn_scheduler import Reason
 from fairhorn_server.web.metrics.scrape import MOST_RESOURCE_TYPES
 from fairhorn_server.web.records import tallies
 from tests.server.harness import app, ask, config, node
@@ -72,7 +73,7 @@ async def test_waiting(rm, http):
     )
     metrics = await http.metrics()
     reasons = series(metrics, "fairhorn_waiting_asks")
-    assert len(reasons) == 8 and {reason: n for reason, n in reasons.items() if n} == {
+    assert len(reasons) == len(Reason) and {reason: n for reason, n in reasons.items() if n} == {
         "nodes": 1,
         "queue_limit": 2,
     }

@@ -9,6 +9,7 @@ from playwright.async_api import expect
 from typer.testing import CliRunner
 
 from fairhorn_cli.main import app as command
+from fairhorn_proto import admin_pb2 as admin
 from fairhorn_proto import si_pb2 as si
 from fairhorn_server import Settings, running
 from tests.server.harness import app, ask, config, node, resource
@@ -240,3 +241,19 @@ async def test_the_datas_age_shows_when_no_answer_comes(stack, connect, visit):
     assert "Gateway" not in await page.content()
     proxy_is_down = False
     await expect(page.locator(".freshness")).to_have_text("Live")
+
+
+async def test_an_override_and_a_paused_queue_show(server, rm, training, visit, http):
+    await rm.call(
+        "UpdateConfiguration", config=config("a", {"name": "b", "properties": {"fairhorn.paused": True}})
+    )
+    await rm.admin.OverrideApplication(admin.OverrideRequest(id="train-2", held=True, priority=0, queue="b"))
+    page = await visit(server.http_address)
+    await expect(queue_row(page, "root.b")).to_contain_text("Paused")
+    await expect(page.locator("#summary")).to_contain_text("1 ask, all held or paused")
+    await expect(page.locator(APPLICATIONS).first).to_contain_text(
+        re.compile("root.b.*Operator: on hold, priority 0, moved.*An operator has put it on hold")
+    )
+    metrics = await http.metrics()
+    assert metrics["fairhorn_waiting_asks", "held"] == 1
+    assert metrics["fairhorn_longest_wait_seconds", "root.b"] == 0

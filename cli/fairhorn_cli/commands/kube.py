@@ -81,7 +81,7 @@ def kube(
     ] = False,
     admin: Annotated[
         str,
-        typer.Option("--admin", metavar="ADDR|off", help="Where to answer `explain`, `queues` and the like."),
+        typer.Option("--admin", metavar="ADDR|off", help="Where to answer `explain`, `hold` and the like."),
     ] = "off",
     visibility: Annotated[
         str,

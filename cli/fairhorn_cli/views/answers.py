@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 
-from fairhorn_cli.views.layout import count, reason_name, span, table
+from fairhorn_cli.views.layout import count, override_text, reason_name, span, table
 from fairhorn_contract.units import format_resources
 from fairhorn_proto import admin_pb2 as admin
 
@@ -46,6 +46,10 @@ def dry_run(answer: admin.DryRunResponse) -> Iterator[str]:
         yield from table(["WOULD PREEMPT", "KEY", "QUEUE", "NODE", "USES"], sorted(rows))
 
 
+def overridden(application: admin.Application) -> str:
+    return f"{application.id} in {application.queue}: {override_text(application.override) or 'no override'}"
+
+
 def node_list(asks_by_node: Counter[str]) -> str:
     return ", ".join(f"{name} (x{asks})" if asks > 1 else name for name, asks in sorted(asks_by_node.items()))
 
@@ -69,6 +73,8 @@ def _facts(answer: admin.Explanation, now: float) -> Iterator[tuple[str, str]]:
             "Needs" if answer.allocation_key and not answer.node_id else "Uses",
             format_resources(answer.resources),
         )
+    if override := override_text(answer.override):
+        yield "Operator", override
     if answer.node_id:
         yield "Node", answer.node_id
         return

@@ -71,6 +71,15 @@ def reason_name(reason: admin.Reason.ValueType) -> str:
     return known.name.removeprefix("REASON_").lower().replace("_", " ") if known and reason else ""
 
 
+def override_text(override: admin.Override) -> str:
+    parts = (
+        override.held and "on hold",
+        override.HasField("priority") and f"priority {override.priority}",
+        override.queue and f"moved to {override.queue}",
+    )
+    return ", ".join(part for part in parts if part)
+
+
 def _plain(message: Message) -> dict[str, Any]:
     """Unlike protobuf's own JSON: every field is there, maps are sorted, and 64-bit amounts are numbers."""
     result: dict[str, Any] = {}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
 
-from fairhorn_cli.views.layout import bar, drawing, reason_name, span, table
+from fairhorn_cli.views.layout import bar, drawing, override_text, reason_name, span, table
 from fairhorn_contract.units import format_quantity, format_resources
 from fairhorn_proto import admin_pb2 as admin
 
@@ -27,6 +27,7 @@ def queue_tree(queues: Sequence[admin.Queue]) -> list[str]:
             branch = indents[parent] + ("└─ " if last else "├─ ")
             indents[own] = indents[parent] + ("   " if last else "│  ")
         name = drawing(branch) + queue.path.rpartition(".")[2] + (" (draining)" if queue.draining else "")
+        name += " (paused)" if queue.paused else ""
         first = [queue.partition if several else "", name, _running(queue), str(queue.waiting_applications)]
         rest = ["", drawing(indents[own] + ("│" if own in last_child else "")), "", ""]
         for head, usage in zip_longest(
@@ -97,6 +98,7 @@ def application_table(applications: Sequence[admin.Application], now: float) -> 
             str(application.waiting_asks),
             reason_name(application.reason) or "-",
             _amounts(application.allocated) or "-",
+            override_text(application.override),
         ]
         for application in applications
     ]
@@ -111,8 +113,9 @@ def application_table(applications: Sequence[admin.Application], now: float) -> 
         "WAITING ASKS",
         "REASON",
         "USES",
+        "OPERATOR",
     ]
-    return table(header, rows, optional=["PARTITION"])
+    return table(header, rows, optional=["PARTITION", "OPERATOR"])
 
 
 def _parent(queue: admin.Queue) -> str:

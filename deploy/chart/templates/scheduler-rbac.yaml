@@ -59,10 +59,10 @@
 {{- end }}
 {{- end }}
 
-{{- define "fairhorn.rules.lastGood" -}}
+{{- define "fairhorn.rules.stored" -}}
 - apiGroups: [""]
   resources: [configmaps]
-  resourceNames: [{{ print (first .names) "-last-good" | quote }}]
+  resourceNames: [{{ print (first .names) "-last-good" | quote }}, {{ print (first .names) "-overrides" | quote }}]
   verbs: [get{{ if not .scheduler.observe }}, update{{ end }}]
 {{- if not .scheduler.observe }}
 # RBAC cannot limit `create` to a name.
@@ -74,7 +74,7 @@
 
 {{- $part := dict "root" $ "part" "scheduler" }}
 {{ include "fairhorn.grant" (merge (dict "namespace" "-" "rules" (include "fairhorn.rules.scheduler" .Values.scheduler)) $part) }}
-{{ include "fairhorn.grant" (merge (dict "suffix" "-config" "namespace" (include "fairhorn.configNamespace" .) "rules" (print (include "fairhorn.rules.config" .) "\n" (include "fairhorn.rules.lastGood" .Values))) $part) }}
+{{ include "fairhorn.grant" (merge (dict "suffix" "-config" "namespace" (include "fairhorn.configNamespace" .) "rules" (print (include "fairhorn.rules.config" .) "\n" (include "fairhorn.rules.stored" .Values))) $part) }}
 {{- if not .Values.scheduler.observe }}
 {{ include "fairhorn.grant" (merge (dict "suffix" "-lease" "rules" (include "fairhorn.rules.lease" (first .Values.names))) $part) }}
 {{- end }}

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from fairhorn_contract.bounds import MAX_RESOURCE_TYPES
+from fairhorn_contract.overrides import NO_OVERRIDE, Override, parse_override
 from fairhorn_contract.tags import (
     APPLICATION_CREATION_TIME,
     FORCE_CREATE,
@@ -13,6 +14,7 @@ from fairhorn_contract.tags import (
     NAMESPACE_GUARANTEED,
     NAMESPACE_MAX_APPLICATIONS,
     NAMESPACE_QUOTA,
+    OVERRIDE,
 )
 from fairhorn_contract.text import quote
 from fairhorn_contract.units import INT64_MAX
@@ -30,10 +32,11 @@ class AppTags:
     max_applications: int = 0  # zero is unset
     created_at: float | None = None
     gang_min: int = 0  # zero is no gang
+    override: Override = NO_OVERRIDE
 
 
 def read_app_tags(app_id: str, tags: Mapping[str, str]) -> AppTags:
-    """Malformed values are ignored, except a gang's size: ignoring that would start the gang in part."""
+    """Malformed values are ignored, except a gang's size and an override: work would start that must not."""
     gang_min = find_tag(tags, GANG_MIN)
     if gang_min is not None and not _count(gang_min):
         raise Rejected(
@@ -46,6 +49,7 @@ def read_app_tags(app_id: str, tags: Mapping[str, str]) -> AppTags:
         max_applications=_count(find_tag(tags, NAMESPACE_MAX_APPLICATIONS)),
         created_at=float(_count(tags.get(APPLICATION_CREATION_TIME))) or None,  # its case matters
         gang_min=_count(gang_min),
+        override=_override(tags[OVERRIDE]) if OVERRIDE in tags else NO_OVERRIDE,
     )
 
 
@@ -60,6 +64,13 @@ def find_tag(tags: Mapping[str, str], key: str) -> str | None:
         return tags[key]
     spelling = min((name for name in tags if name.lower() == key), default=None)
     return None if spelling is None else tags[spelling]
+
+
+def _override(text: str) -> Override:
+    try:
+        return parse_override(text)
+    except ValueError as error:
+        raise ValueError(f"tag {OVERRIDE}: {error}") from None
 
 
 def _count(text: str | None) -> int:

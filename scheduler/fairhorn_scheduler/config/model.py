@@ -43,6 +43,12 @@ class QueueSettings:
     patience: float | None = None  # None if it is not set; zero is off
     default_runtime: float = inf
     max_runtime: float = inf
+    paused: bool = False
+
+    @property
+    def runtime(self) -> float:
+        """Of work that declares none."""
+        return min(self.default_runtime, self.max_runtime)
 
 
 @dataclass(frozen=True, slots=True)

@@ -27,6 +27,9 @@ class QueueView(Protocol):
     def is_leaf(self) -> bool: ...
 
     @property
+    def managed(self) -> bool: ...
+
+    @property
     def draining(self) -> bool: ...
 
     def admits(self, user: str, groups: Sequence[str]) -> bool:
@@ -62,6 +65,25 @@ def place(
         except _Skip as skip:
             reasons.append(f"as a last resort: {skip}")
     raise _rejected(app, reasons)
+
+
+def chosen_leaf(name: str, app: ApplicationSpec, find: Callable[[str], QueueView | None]) -> str:
+    """The full path of the leaf that an operator names in place of the rules. Raises ValueError.
+
+    It is never created: a typo, or a queue that was since removed, would make one with no limits.
+    """
+    path = full_path(name)
+    queue = find(path)
+    if queue is None or not queue.managed:
+        raise ValueError(f"queue {quote(path)} is not in the configuration")
+    try:
+        return _Attempt(app, find, forced=False).enter(path)
+    except _Skip as skip:
+        raise ValueError(str(skip)) from None
+
+
+def full_path(name: str) -> str:
+    return name.lower() if name.lower().partition(".")[0] == ROOT else f"{ROOT}.{name.lower()}"
 
 
 def _rejected(app: ApplicationSpec, reasons: list[str]) -> Rejected:

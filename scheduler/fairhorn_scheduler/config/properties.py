@@ -16,6 +16,7 @@ from fairhorn_scheduler.config.section import Section
 
 _PREEMPTION_POLICY = "preemption.policy"
 _WEIGHT = "fairhorn.weight"
+_PAUSED = "fairhorn.paused"
 _BACKOFF = ("application.unschedasks.backoff", "application.unschedasks.backoff.delay")
 # A child shows these values in place of its parent's.
 _RESET_IN_CHILD = {"priority.policy": "default", "priority.offset": "0", _PREEMPTION_POLICY: "default"}
@@ -78,6 +79,7 @@ _PROPERTIES: Mapping[str, tuple[str, Callable[[str], Any]]] = {
     "quota.preemption.delay": ("quota_preemption_delay", _delay),
     "fairhorn.preemption.within": ("preempt_within", _choice({"none": False, "priority": True})),
     _WEIGHT: ("weight", _weight),
+    _PAUSED: ("paused", _choice({"true": True, "false": False, "yes": True, "no": False})),
     "fairhorn.reservation.patience": ("patience", _delay_or_off(0.0)),
     "fairhorn.runtime.default": ("default_runtime", _delay_or_off(inf)),
     "fairhorn.runtime.max": ("max_runtime", _delay_or_off(inf)),
@@ -115,6 +117,7 @@ def configured_settings(parent: QueueSettings, own: Mapping[str, str]) -> QueueS
     """The settings of a queue in the file: its own properties over those it inherits."""
     inherited = {key: _RESET_IN_CHILD.get(key, text) for key, text in parent.properties.items()}
     inherited.pop(_WEIGHT, None)
+    inherited.pop(_PAUSED, None)  # it binds all below from where it is set
     return _settings({**inherited, **_protection(parent), **own})
 
 

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from math import inf, nextafter
 
+from msgspec.structs import replace
+
 from fairhorn_contract import bounds
 
 from ..books.partition import Partition
 from ..books.queue_tree import accounts_for
 from ..books.vetting import vet, with_quota_tags
+from ..config.app_tags import AppTags
 from ..messages import ApplicationSpec, AppState, Rejected
 from ..model.application import Application, EndedApplication
+from ..model.queue import Queue
 from ..record import ApplicationAdded, ApplicationRejected
 from .commit import Committer
 from .reload import recharge
@@ -24,17 +28,13 @@ def add(commit: Committer, spec: ApplicationSpec) -> None:
     except Rejected as rejection:
         _keep_rejection(partition, spec, str(rejection))
         raise
-    queue = partition.queues.leaf_for(preview.path)
-    if (config := with_quota_tags(queue, tags)) is not queue.config and config != queue.config:
-        partition.record.queue_configured(partition.name, queue.path, queue.config, config)
-        queue.configure(config)
-        partition.queues.measure(queue)
-        if queue.apps:
-            recharge(commit, list(queue.apps.values()))
-            partition.invalidate_shares()
+    queue = leaf_with_quota(commit, preview.path, tags)
     # Applications that arrive together are still ordered as they came.
     partition.last_submission = max(partition.clock.now, nextafter(partition.last_submission, inf))
     app = Application(spec, queue, partition.last_submission)
+    is_in_force = tags.override.queue in ("", queue.path)
+    app.override = tags.override if is_in_force else replace(tags.override, queue="")
+    app.on_hold = {} if tags.override.held or queue.paused_by() else None
     app.charged_group, accounts = accounts_for(spec, queue)
     partition.ledger.set_accounts(app, accounts)
     partition.apps[spec.id] = queue.apps[spec.id] = app
@@ -42,6 +42,20 @@ def add(commit: Committer, spec: ApplicationSpec) -> None:
         partition.record.add(ApplicationAdded(partition.name, spec.id, queue.path, spec))
     if tags.gang_min or any(spec.placeholder_total.values()):
         commit.declare_gang(app, tags)
+
+
+def leaf_with_quota(commit: Committer, path: str, tags: AppTags) -> Queue:
+    """Made if it is missing. One that is not configured takes the limits in an application's tags."""
+    partition = commit.partition
+    queue = partition.queues.leaf_for(path)
+    if (config := with_quota_tags(queue, tags)) is not queue.config and config != queue.config:
+        partition.record.queue_configured(partition.name, queue.path, queue.config, config)
+        queue.configure(config)
+        partition.queues.measure(queue)
+        if queue.apps:
+            recharge(commit, list(queue.apps.values()))
+            partition.invalidate_shares()
+    return queue
 
 
 def _keep_rejection(partition: Partition, spec: ApplicationSpec, cause: str) -> None:

@@ -149,8 +149,8 @@ class AskIntake:
         commit.enlist(ask, app.asks)
         if partition.record.keeps_asks:
             partition.record.add(AskAdded(partition.name, app.spec.id, key, spec.resources))
-        if spec.priority < app.lowest_priority:
-            app.lowest_priority = spec.priority
+        if (priority := ask.priority) < app.lowest_priority:
+            app.lowest_priority = priority
         if ask.created_at < app.submitted_at and terms.created_at is not None:
             app.submitted_at = ask.created_at
             commit.line.refresh(app)

@@ -11,7 +11,7 @@ from ..config.app_tags import AppTags
 from ..line.line import Line
 from ..messages import Placed, Released, StateChanged, Termination
 from ..model.application import NEXT_STATE, Application, EndedApplication, Event
-from ..model.ask import Ask, line_order
+from ..model.ask import Ask, age_order, line_order
 from ..model.clock import Timer
 from ..model.demand import Job
 from ..model.node import Node
@@ -77,6 +77,8 @@ class Committer:
         """Stop waiting: leave the line, and give up any held room."""
         if ask.group:
             self.line.withdraw(ask, ask.group)
+        elif ask.app.on_hold:
+            ask.app.on_hold.pop(ask, None)
         if ask.reservation:
             self.unreserve(ask.reservation)
         for hook in self.hooks.withdrawn if ask.app.gang else ():
@@ -261,6 +263,21 @@ class Committer:
     def declare_gang(self, app: Application, tags: AppTags) -> None:
         for hook in self.hooks.gang_declared:
             hook(app, tags)
+
+    def set_held(self, app: Application, held: bool) -> None:
+        if held == app.is_held:
+            return
+        if held:
+            for reservation in list(app.reservations):
+                self.unreserve(reservation)
+            app.on_hold = dict.fromkeys(self.line.withdraw_all(app))
+        else:
+            asks, app.on_hold = app.on_hold or {}, None
+            for ask in sorted(asks, key=age_order):
+                self.enqueue(ask)
+        if app.gang:
+            self.partition.changes.gang_changed(app)
+        self.partition.version += 1
 
     def settle_gang(self, app: Application) -> None:
         for hook in self.hooks.gang_changed if self.partition.is_live(app) else ():

@@ -21,6 +21,10 @@ def reconfigure(commit: Committer, config: PartitionConfig) -> None:
         for node in partition.nodes.values():
             node.block = None
             partition.index.add(node)
+    for queue in partition.queues.by_path.values():
+        is_paused = queue.paused_by() is not None
+        for app in queue.apps.values():
+            commit.set_held(app, is_paused or app.override.held)
     recharge(commit, list(partition.apps.values()))
     for hook in commit.hooks.reconfigured:
         hook()

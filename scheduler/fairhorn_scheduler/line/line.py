@@ -38,7 +38,10 @@ class Line:
         key = ask.reservation or (ask.shape, ask.terms.manner)
         group = ask.app.groups.get(key)
         if group is None:
-            self._enter(Group(key, (ask,)))
+            if ask.app.on_hold is None:
+                self._enter(Group(key, (ask,)))
+            else:
+                ask.app.on_hold[ask] = None
             return
         ask.group = group
         asks = group.asks
@@ -71,6 +74,20 @@ class Line:
     def withdraw_gang(self, app: Application) -> None:
         if group := app.gang_in_line:
             self._withdraw_group(group)
+
+    def withdraw_all(self, app: Application) -> list[Ask]:
+        """Returns the asks that were in line one by one."""
+        asks = [ask for group in app.groups.values() if not group.together for ask in group.asks]
+        for group in list(app.groups.values()):
+            self._withdraw_group(group)
+        return asks
+
+    def follow_priority(self, app: Application) -> None:
+        self.change_lanes(app)
+        for group in app.groups.values():
+            group.rank[:] = -group.lane.demand.standing.priority, *age_order(group.asks[0])
+        app.order.sort()
+        self.refresh(app)
 
     def regroup(self, ask: Ask) -> None:
         """Follow a change of an ask's shape or reservation."""

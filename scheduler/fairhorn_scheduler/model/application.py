@@ -8,6 +8,8 @@ from enum import IntEnum, auto
 from math import inf
 from typing import TYPE_CHECKING, Final, NamedTuple
 
+from fairhorn_contract.overrides import NO_OVERRIDE, Override
+
 from ..messages import ApplicationSpec, AppState
 from .ask import Ask
 from .contender import Contender
@@ -62,7 +64,9 @@ class Application(Contender):
         "has_slot",
         "limits",
         "lowest_priority",
+        "on_hold",
         "originators",
+        "override",
         "peak",
         "placed",
         "placed_placeholders",
@@ -82,11 +86,9 @@ class Application(Contender):
     def __init__(self, spec: ApplicationSpec, queue: Queue, submitted_at: float) -> None:
         super().__init__(queue, tie=spec.id)
         self.spec = spec
-        self.queue = queue
-        # Itself and each queue above it but root, with the queue in whose order that stands.
-        self.steps_up: tuple[tuple[Contender, Queue], ...] = tuple(
-            zip((self, *queue.path_up), queue.path_up, strict=False)
-        )
+        self.enter(queue)
+        self.override: Override = NO_OVERRIDE
+        self.on_hold: dict[Ask, None] | None = None  # while it is held, the asks that would be in line
         self.submitted_at = submitted_at
         self.started_at: float | None = None
         self.state = AppState.NEW
@@ -109,6 +111,19 @@ class Application(Contender):
         self.accounts: tuple[Limit, ...] = ()  # all that it is charged to
         self.limits: tuple[Limit, ...] = ()  # those that cap resources
         self.books: tuple[Resources, ...] = ()
+
+    def enter(self, queue: Queue) -> None:
+        """Only while it is out of the line."""
+        self.parent = self.queue = queue
+        # Itself and each queue above it but root, with the queue in whose order that stands.
+        self.steps_up: tuple[tuple[Contender, Queue], ...] = tuple(
+            zip((self, *queue.path_up), queue.path_up, strict=False)
+        )
+
+    @property
+    def is_held(self) -> bool:
+        """By an operator, or by a paused queue. It is then not in line, and has no reservation."""
+        return self.on_hold is not None
 
     @property
     def id(self) -> str:
@@ -149,6 +164,7 @@ class Application(Contender):
     def withheld(self) -> list[Ask]:
         """The waiting asks that are not in line."""
         asks = [ask for ask in self.gang.starters if not ask.group] if self.gang else []
+        asks += self.on_hold or ()
         return (
             [*self.placeholders.replacing, *asks, *self.placeholders.awaiting] if self.placeholders else asks
         )

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Ask:
-    """It is in line (`group`), placed (`node`), or neither: withheld by its gang."""
+    """It is in line (`group`), placed (`node`), or neither: withheld by its gang, or held."""
 
     __slots__ = (
         "app",
@@ -56,6 +56,12 @@ class Ask:
         return self.terms.foreign
 
     @property
+    def priority(self) -> int:
+        """Its own, unless an operator has set its application's. Not for a foreign allocation."""
+        given = self.app.override.priority
+        return self.terms.spec.priority if given is None else given
+
+    @property
     def stopping(self) -> bool:
         """A placeholder that is being replaced is not: its room passes to the real ask."""
         return self.leaving is not None and self.leaving is not Termination.PLACEHOLDER_REPLACED
@@ -86,4 +92,4 @@ def age_order(ask: Ask) -> tuple[float, int]:
 
 
 def line_order(ask: Ask) -> tuple[int, float, int]:
-    return -ask.terms.spec.priority, ask.created_at, ask.number
+    return -ask.priority, ask.created_at, ask.number

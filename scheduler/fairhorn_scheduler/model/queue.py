@@ -73,6 +73,11 @@ class Queue(Contender):
         acls = (acl for queue in self.path_up for acl in (queue.config.submit_acl, queue.config.admin_acl))
         return any(acl.admits(user, groups) for acl in acls)
 
+    def paused_by(self) -> Queue | None:
+        """The highest that is paused, of it and those above. One that drains could never be resumed."""
+        paused = (each for each in reversed(self.path_up) if each.settings.paused and not each.draining)
+        return next(paused, None)
+
     def lift(self, priority: int) -> int:
         """A priority from inside this queue, as its siblings see it."""
         settings = self.settings

@@ -47,9 +47,9 @@ class Standing(NamedTuple):
     def of(asks: Sequence[Ask]) -> Standing:
         scope, first = next(filter(_alters_priorities, asks[0].app.queue.path_up)), asks[0].terms
         if len(asks) == 1:
-            return Standing(first.spec.priority, scope, first.span, first.may_preempt)
+            return Standing(asks[0].priority, scope, first.span, first.may_preempt)
         return Standing(
-            max([ask.terms.spec.priority for ask in asks]),
+            max([ask.priority for ask in asks]),
             scope,
             max([ask.terms.span for ask in asks]),
             all(ask.terms.may_preempt for ask in asks),

@@ -61,10 +61,16 @@ class Terms:
 
     def in_queue(self, settings: QueueSettings) -> Terms:
         """With the queue's runtime, if it declares none. Work that is tied to a node is left alone."""
-        runtime = min(settings.default_runtime, settings.max_runtime)
+        runtime = settings.runtime
         if runtime == inf or self.runtime < inf or self.spec.placeholder or self.shape.required_node:
             return self
         return replace(self, runtime=runtime)
+
+    def as_declared(self) -> Terms:
+        """Undoes `in_queue`."""
+        return (
+            self if self.runtime == inf or tag.MAX_RUNTIME in self.spec.tags else replace(self, runtime=inf)
+        )
 
     def check_runtime(self, key: str, queue: str, settings: QueueSettings) -> None:
         if settings.max_runtime < self.runtime < inf:

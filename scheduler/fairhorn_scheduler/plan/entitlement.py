@@ -62,7 +62,7 @@ class Entitlement:
             return Barrier(Rule.NEVER, leaf)
         if ask.app is self.spared_app:
             return Barrier(Rule.OWN_QUEUE, leaf)
-        return Barrier(Rule.PRIORITY, leaf) if ask.terms.spec.priority > reach.highest_priority else None
+        return Barrier(Rule.PRIORITY, leaf) if ask.priority > reach.highest_priority else None
 
     def covers(self, ask: Ask) -> bool:
         if ask.leaving or ask.terms.foreign or self.barrier(ask):

@@ -20,6 +20,8 @@ def find_start(partition: Partition, job: Job, asker: Asker | None = None) -> St
     while True:
         partition.meter.steps += 20
         version, now = partition.version, partition.clock.now
+        if app.is_held:
+            return Refusal()
         if limit := full_slot(app.slots_needed()) or blocking_limit(
             app.limits, job.demand.least(), asker, now
         ):
@@ -71,6 +73,7 @@ def _holds(partition: Partition, plan: Plan, asker: Asker) -> bool:
     app, trial = plan.assignments[0].ask.app, Trial(partition, asker)
     return (
         all(ask.is_waiting for ask, _ in plan.assignments)
+        and not app.is_held
         and not (full_slot(app.slots_needed()) or blocking_limit(app.limits, plan.total, asker, trial.now))
         and finish(replay(trial, plan.assignments, FreeNow(trial))) is not None
     )

@@ -47,7 +47,7 @@ class _Level(NamedTuple):
 
 def cost_of(entitlement: Entitlement, ask: Ask) -> Cost:
     age = -ask.created_at, -ask.number
-    return Cost(False, entitlement.reluctance(ask), ask.terms.spec.priority, 1, (age,))
+    return Cost(False, entitlement.reluctance(ask), ask.priority, 1, (age,))
 
 
 def combined(costs: Collection[Cost]) -> Cost:
@@ -121,7 +121,7 @@ def interchangeable(entitlement: Entitlement, asks: Iterable[Ask]) -> list[list[
     for ask in asks:
         app = ask.app
         owner = (app, ask in app.gang.members) if app.gang else app.accounts
-        key = ask.shape.amounts, owner, entitlement.reluctance(ask), ask.terms.spec.priority
+        key = ask.shape.amounts, owner, entitlement.reluctance(ask), ask.priority
         alike.setdefault(key, []).append(ask)
     return [
         sorted(each, key=lambda ask: (ask.created_at, ask.number), reverse=True) for each in alike.values()

@@ -84,7 +84,7 @@ class Gangs(Policy):
                     gang.starters[ask] = None
 
     def _line_up(self, app: Application, gang: Gang) -> None:
-        is_whole = gang.starters and gang.is_whole_with(gang.starters)
+        is_whole = gang.starters and not app.is_held and gang.is_whole_with(gang.starters)
         first = gang.first_starters() if is_whole else []
         spares = _spares(gang, first)
         self.partition.meter.steps += 2 * len(gang.starters) if is_whole else 2

@@ -103,8 +103,12 @@ class PlaceholderSwaps(Policy):
     def gang_changed(self, app: Application) -> None:
         if not ((own := app.placeholders) and app.gang):
             return
-        if not any(group.waiting or group.spare for group in own.task_groups.values()):
+        if not any(group.waiting or group.spare for group in own.task_groups.values()) or (
+            app.is_held and not app.placed_placeholders
+        ):
             self._stop_timeout(app, own)
+        elif own.timer is None and own.are_waiting:
+            self._untimed[app] = own
         if own.are_waiting and app.gang.has_yet_to_start:
             return
         self._tries = _TRIES_FOR_A_GANG
@@ -181,7 +185,8 @@ class PlaceholderSwaps(Policy):
             self.commit.place(real, node)
         else:
             self.line.offer(real)
-            self.commit.reserve(Job.of([real]), Tier.NOMINATION, Holding(shape.amounts, real.app.limits))
+            if not real.app.is_held:
+                self.commit.reserve(Job.of([real]), Tier.NOMINATION, Holding(shape.amounts, real.app.limits))
 
     def _start_timeout(self, app: Application, own: Placeholders) -> None:
         self._stop_timeout(app, own)

@@ -64,7 +64,7 @@ class Vacancies(Policy):
         if not (node and gang and gang.started and gang.members and gang.includes(ask)):
             return
         is_short = len(gang.members) + len(self._open.get(app, ())) < gang.size
-        if is_short and self._was_driven_out(ask, node) and self.partition.is_live(app):
+        if is_short and self._was_driven_out(ask, node) and self.partition.is_live(app) and not app.is_held:
             clock, holding = self.partition.clock, Holding(ask.shape.amounts, app.limits)
             vacancy = self.commit.reserve(Job.of([ask]), Tier.VACANCY, holding)
             timer = clock.call_at(clock.now + VACANCY_SECONDS, lambda: self.commit.unreserve(vacancy))

@@ -32,9 +32,10 @@ def view(partition: Partition, app: Application) -> ApplicationView:
         allocations=app.placed,
         waiting_asks=app.waiting,
         waiting_since=waiting_since(app) if app.waiting else None,
-        priority=max([ask.terms.spec.priority for ask in _first_of_each_kind(app)], default=None),
+        priority=max([ask.priority for ask in _first_of_each_kind(app)], default=None),
         reserved_keys=tuple(sorted(ask.key for held in app.reservations for ask in held.asks)),
         task_groups=_task_groups(app.placeholders) if app.placeholders else (),
+        override=app.override,
     )
 
 
@@ -82,8 +83,10 @@ def waiting_since(app: Application) -> float:
 
 
 def _first_of_each_kind(app: Application) -> Iterable[Ask]:
-    """Outside a gang, waiting asks are in groups of one priority, oldest first."""
-    return app.waiting_asks() if app.gang and app.waiting else (g.asks[0] for g in app.groups.values())
+    """In line and outside a gang, waiting asks are in groups of one priority, oldest first."""
+    if app.waiting and (app.gang or app.is_held):
+        return app.waiting_asks()
+    return (group.asks[0] for group in app.groups.values())
 
 
 def _task_groups(placeholders: Placeholders) -> tuple[TaskGroupView, ...]:

@@ -12,6 +12,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from fairhorn_contract.overrides import NO_OVERRIDE, Override
+
 from ..config import PartitionConfig, QueueSettings, Template
 from ..messages import ApplicationSpec, AppState, AskSpec, Termination
 
@@ -49,6 +51,7 @@ class QueueView(Struct, frozen=True, kw_only=True):
     leaf: bool  # it takes applications. A parent may have no children yet, and a new leaf some that drain
     managed: bool
     draining: bool
+    paused: bool  # it, or a queue above it
     settings: QueueSettings
     template: Template | None
     guaranteed: Resources
@@ -63,7 +66,7 @@ class QueueView(Struct, frozen=True, kw_only=True):
     starting_applications: tuple[str, ...]  # not running, but already counted against `max_applications`
     waiting_applications: int
     waiting_asks: int
-    waiting_since: float | None
+    waiting_since: float | None  # of the oldest ask that is not held
     priority: int | None  # of what is first in line, as its siblings see it
 
     @property
@@ -120,6 +123,7 @@ class ApplicationView(Struct, frozen=True, kw_only=True):
     priority: int | None = None  # the highest of its waiting asks
     reserved_keys: tuple[str, ...] = ()
     task_groups: tuple[TaskGroupView, ...] = ()
+    override: Override = NO_OVERRIDE
 
     @property
     def id(self) -> str:

@@ -35,7 +35,8 @@ class _Totals:
             add(self.pending, app.pending().items())
             self.waiting_asks += waiting
             self.waiting_applications += 1
-            self.waiting_since = min(self.waiting_since, waiting_since(app))
+            if not app.is_held:
+                self.waiting_since = min(self.waiting_since, waiting_since(app))
 
     def add_below(self, below: "_Totals") -> None:
         add(self.pending, below.pending.items())
@@ -74,6 +75,7 @@ def _view(partition: Partition, queue: Queue, totals: _Totals) -> QueueView:
         leaf=queue.is_leaf,
         managed=queue.managed,
         draining=queue.draining,
+        paused=queue.paused_by() is not None,
         settings=queue.settings,
         template=queue.config.template,
         guaranteed=dict(queue.guaranteed),
@@ -88,7 +90,7 @@ def _view(partition: Partition, queue: Queue, totals: _Totals) -> QueueView:
         starting_applications=tuple(sorted(totals.starting_applications)),
         waiting_applications=totals.waiting_applications,
         waiting_asks=totals.waiting_asks,
-        waiting_since=totals.waiting_since if totals.waiting_asks else None,
+        waiting_since=totals.waiting_since if totals.waiting_since < inf else None,
         priority=queue.lift(queue.priorities[-1]) if queue.priorities else None,
     )
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from grpc import StatusCode
 
-from fairhorn_scheduler import Scheduler
+from fairhorn_scheduler import ApplicationView, Override, Rejected, Scheduler
 from fairhorn_scheduler.config import Config, ConfigError
 
 from .. import limits
@@ -16,7 +16,7 @@ from ..errors import Refusal
 from ..logs import log
 from ..translate.commands import Commands
 from ..translate.requests import BATCH_ITEMS, Kind, Request
-from ..translate.responses import Part, encode_decisions, encode_outcome
+from ..translate.responses import Part, encode_decisions, encode_outcome, encode_override
 from . import clock
 from .groups import GroupResolver
 from .observer import Observer
@@ -98,6 +98,15 @@ class ResourceManager:
             self.scheduler.reconfigure(config)
         self._has_work = True
         self._schedule_soon()
+
+    def override(self, app: ApplicationView, wanted: Override) -> Override:
+        """Tells the RM, which alone can keep it over a restart. Raises Rejected, having changed nothing."""
+        with self._core():
+            override = self.scheduler.override(app.partition, app.id, wanted)
+            self._send(encode_override(app, override, self.scheduler.now))
+        self._has_work = True
+        self._schedule_soon()
+        return override
 
     def catch_up(self) -> None:
         """Bring an idle core's time up to date, before it is asked a question."""
@@ -184,7 +193,7 @@ class ResourceManager:
             self._send_decisions()
             yield
             self._send_decisions()
-        except ConfigError:
+        except (ConfigError, Rejected):
             raise
         except Exception as error:
             # Its books can no longer be trusted. The RM has the truth, and can replay it.

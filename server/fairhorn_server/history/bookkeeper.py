@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from fairhorn_contract.tags import CREATION_TIME, STARTED_AT
 from fairhorn_scheduler import (
     ApplicationAdded,
+    ApplicationMoved,
     ApplicationRejected,
     ApplicationRemoved,
     AppState,
@@ -230,6 +231,12 @@ class Bookkeeper:
     def _added(self, entry: ApplicationAdded, now: float) -> None:
         self._partitions[entry.partition].runs[entry.application_id] = Run(entry, next(self._numbers), now)
 
+    def _moved(self, entry: ApplicationMoved, now: float) -> None:
+        run = self._partitions[entry.partition].runs[entry.application_id]
+        self._fold(run, now, has_ended=False)  # what it has used stays charged to the old queue
+        run.account = run.account._replace(queue=entry.queue)
+        self._unfolded[run] = None
+
     def _state_changed(self, entry: StateChanged, _now: float) -> None:
         run = self._partitions[entry.partition].runs[entry.application_id]
         run.state = entry.state
@@ -307,6 +314,7 @@ class Bookkeeper:
 
 _HANDLERS: dict[type, Callable[..., None]] = {
     ApplicationAdded: Bookkeeper._added,
+    ApplicationMoved: Bookkeeper._moved,
     ApplicationRejected: Bookkeeper._rejected,
     ApplicationRemoved: Bookkeeper._removed,
     AskChanged: Bookkeeper._ask_changed,

@@ -98,7 +98,7 @@ class Run:
         return Application(
             self.added.partition,
             spec.id,
-            self.added.queue,
+            self.account.queue,
             spec.user,
             spec.groups,
             outcome,

@@ -20,6 +20,7 @@ from ..translate import state
 from ..translate.values import bare_partition, read_map, shorten
 from .calls import Calls, Context, abort, only_manager, read_one, refusal_for, require
 from .history import HistoryService
+from .overrides import override_application
 from .pages import Listing, page, partitions_named
 from .watch import Feed, Watcher
 
@@ -47,6 +48,7 @@ class AdminService:
                 "ListAllocations": unary(admin.ListAllocationsRequest, self._list_allocations),
                 "Explain": unary(admin.ExplainRequest, self._explain),
                 "DryRun": unary(admin.DryRunRequest, self._dry_run),
+                "OverrideApplication": unary(admin.OverrideRequest, self._override),
                 "Watch": grpc.stream_stream_rpc_method_handler(self._watch),
             },
         )
@@ -142,6 +144,11 @@ class AdminService:
             )
             del response.node_ids[:], response.victims[:]
         return response
+
+    async def _override(self, request: admin.OverrideRequest, grant: Grant) -> admin.OverrideResponse:
+        rm = self._choose(request.rm_id, grant)
+        require(grant.may_write(rm.id), "act for", rm.id)
+        return await override_application(rm, request)
 
     async def _watch(self, _requests: object, context: Context) -> None:
         try:

@@ -5,8 +5,9 @@ from enum import IntEnum
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from fairhorn_contract.overrides import ANNOUNCEMENT
 from fairhorn_proto import si_pb2 as si
-from fairhorn_scheduler import Decision, Placed, Released, StateChanged
+from fairhorn_scheduler import ApplicationView, Decision, Override, Placed, Released, StateChanged
 
 from ..limits import RESPONSE_BYTES
 from .commands import Outcome
@@ -75,6 +76,12 @@ def encode_decisions(rm_id: str, decisions: Sequence[Decision]) -> Iterator[Part
         yield from _parts(Kind.APPLICATION, Section.UPDATES, updates)
 
 
+def encode_override(app: ApplicationView, override: Override, now: float) -> Iterator[Part]:
+    """si.v1 has no message for it, so it rides on an update that repeats the application's state."""
+    change = StateChanged(app.partition, app.id, app.state, now, ANNOUNCEMENT + override.encode())
+    return _parts(Kind.APPLICATION, Section.UPDATES, [_update(change)])
+
+
 def _parts(kind: Kind, section: Section, items: list[bytes]) -> Iterator[Part]:
     if len(items) > 1 and sum(map(len, items)) > RESPONSE_BYTES:
         half = len(items) // 2
@@ -133,6 +140,6 @@ def _update(change: StateChanged) -> bytes:
         applicationID=change.application_id,
         state=change.state.value,
         stateTransitionTimestamp=min(INT64_MAX, int(change.at * 1e9)),
-        message=shorten(change.message),
+        message=change.message,
     )
     return response.SerializeToString()

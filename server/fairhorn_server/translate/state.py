@@ -10,6 +10,7 @@ from fairhorn_scheduler import (
     DryRun,
     Explanation,
     NodeView,
+    Override,
     PartitionReader,
     QueueView,
     Reason,
@@ -62,6 +63,7 @@ def _queue_message(queue: QueueView) -> admin.Queue:
         leaf=queue.leaf,
         managed=queue.managed,
         draining=queue.draining,
+        paused=queue.paused,
         guaranteed=clamped(queue.guaranteed),
         max=clamped(queue.max),
         allocated=clamped(queue.allocated),
@@ -103,7 +105,13 @@ def _application_message(app: ApplicationView, reason: Reason | None) -> admin.A
         allocations=app.allocations,
         waiting_asks=app.waiting_asks,
         reason=admin.Reason.ValueType(reason or 0),
+        override=_override_message(app.override),
     )
+
+
+def _override_message(override: Override) -> admin.Override | None:
+    message = admin.Override(held=override.held, priority=override.priority, queue=override.queue)
+    return message if message.ListFields() else None
 
 
 def explanation_message(explanation: Explanation) -> admin.Explanation:
@@ -122,6 +130,7 @@ def explanation_message(explanation: Explanation) -> admin.Explanation:
         estimated_start=explanation.estimated_start,
         estimate_basis=shorten(explanation.estimate_basis),
         waiting_since=explanation.waiting_since,
+        override=_override_message(explanation.override),
     )
 
 

@@ -6,6 +6,7 @@ from fairhorn_shims.client.errors import Refused, Replaced, SchedulerError, Unre
 from fairhorn_shims.client.events import (
     AllocationRejected,
     ApplicationChanged,
+    ApplicationOverridden,
     ApplicationRejected,
     Disconnected,
     Event,
@@ -23,6 +24,7 @@ __all__ = [
     "AllocationRejected",
     "Application",
     "ApplicationChanged",
+    "ApplicationOverridden",
     "ApplicationRejected",
     "Client",
     "Disconnected",

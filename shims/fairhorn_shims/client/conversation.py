@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import TypeAlias
 
+from fairhorn_contract.overrides import ANNOUNCEMENT
 from fairhorn_proto import si_pb2 as si
 from fairhorn_shims.client import wire
 from fairhorn_shims.client.events import Termination
@@ -242,7 +243,11 @@ class Conversation:
         ledger = self._ledger
         for update in response.updated:
             app = ledger.apps.get(update.applicationID)
-            if app and app.sent:
+            if not (app and app.sent):
+                continue
+            if update.message.startswith(ANNOUNCEMENT):
+                ledger.application_overridden(app, update.message.removeprefix(ANNOUNCEMENT))
+            else:
                 ledger.application_changed(app, update.state, update.message)
         for rejection in response.rejected:
             app = ledger.apps.get(rejection.applicationID)

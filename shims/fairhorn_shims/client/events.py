@@ -75,6 +75,18 @@ class ApplicationChanged:
 
 
 @dataclass(frozen=True, slots=True)
+class ApplicationOverridden:
+    """An operator has held, released, reprioritized or moved an application.
+
+    The client replays that itself. For it to outlast the shim, store `override`, and put the application
+    with it as the tag `fairhorn/override`.
+    """
+
+    application_id: str
+    override: str
+
+
+@dataclass(frozen=True, slots=True)
 class Disconnected:
     """The connection broke. The client goes on taking calls while it reconnects."""
 
@@ -94,6 +106,7 @@ Event: TypeAlias = (
     | NodeRejected
     | ApplicationRejected
     | ApplicationChanged
+    | ApplicationOverridden
     | Disconnected
     | Reregistered
 )

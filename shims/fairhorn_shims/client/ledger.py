@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from fairhorn_contract.tags import CONSTRAINTS, EVICT
+from fairhorn_contract.tags import CONSTRAINTS, EVICT, OVERRIDE
 from fairhorn_shims.client.events import (
     AllocationRejected,
     ApplicationChanged,
+    ApplicationOverridden,
     ApplicationRejected,
     Event,
     NodeRejected,
@@ -176,6 +177,11 @@ class Ledger:
         # A scheduler that the application was replayed to does not know that it is failing.
         elif state in _STATES and state != app.state and app.state != "Failing":
             self._set_state(app, state, message)
+
+    def application_overridden(self, app: AppRecord, override: str) -> None:
+        app_id = app.spec.id
+        app.spec = replace(app.spec, tags={**app.spec.tags, OVERRIDE: override})
+        self.inbox.post((ApplicationOverridden, app_id), ApplicationOverridden(app_id, override))
 
     def forget_what_was_sent(self) -> None:
         """The scheduler knows nothing any more, so all that the shim wants is news to it."""
@@ -359,6 +365,7 @@ class Ledger:
 
     def _retract_app_events(self, app_id: str) -> None:
         self.inbox.retract((ApplicationRejected, app_id))
+        self.inbox.retract((ApplicationOverridden, app_id))
         for state in _STATES:
             self.inbox.retract((ApplicationChanged, app_id, state))
 

@@ -1,4 +1,4 @@
-"""`--admin`: the reading calls of fairhorn.v1, answered with what only the shim knows added."""
+"""`--admin`: the calls of fairhorn.v1, answered with what only the shim knows added."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -14,6 +14,7 @@ from fairhorn_proto.history_pb2_grpc import HistoryServicer, HistoryStub, add_Hi
 from fairhorn_shims.client import SchedulerError
 from fairhorn_shims.kube.answers.questions import explain, for_reader
 from fairhorn_shims.kube.options import OptionsError
+from fairhorn_shims.kube.overrides.levers import Declined, override
 from fairhorn_shims.kube.shim import Shim
 from fairhorn_shims.kube.term import Term
 
@@ -45,6 +46,7 @@ async def serve_admin(address: str, shim: Shim) -> AsyncIterator[None]:
 class _Front(AdminServicer, HistoryServicer):
     def __init__(self, shim: Shim) -> None:
         self._shim = shim
+        self._overriding = asyncio.Lock()
 
     async def ListResourceManagers(
         self, request: admin.ListResourceManagersRequest, context: Call
@@ -54,7 +56,8 @@ class _Front(AdminServicer, HistoryServicer):
     async def UpdateConfiguration(self, request: admin.UpdateConfigurationRequest, context: Call) -> NoReturn:
         await self._term(context)
         await context.abort(
-            grpc.StatusCode.PERMISSION_DENIED, "the shim only reads; change its ConfigMap or --config file"
+            grpc.StatusCode.PERMISSION_DENIED,
+            "the shim only reads; change its ConfigMap or --config file",
         )
 
     async def ListQueues(self, request: admin.ListRequest, context: Call) -> admin.ListQueuesResponse:
@@ -92,6 +95,22 @@ class _Front(AdminServicer, HistoryServicer):
                 grpc.StatusCode.NOT_FOUND, f"no application, ask or pod is named {request.id[:200]!r}"
             )
         return admin.ExplainResponse(explanations=for_reader(term, answers, lambda _: True))
+
+    async def OverrideApplication(
+        self, request: admin.OverrideRequest, context: Call
+    ) -> admin.OverrideResponse:
+        async def forward(own: admin.OverrideRequest) -> admin.OverrideResponse:
+            return await self._forward(
+                lambda stub: stub.OverrideApplication, own, context, admin.OverrideResponse
+            )
+
+        try:
+            async with self._overriding:
+                return await override(await self._term(context, request.rm_id), request, forward)
+        except Declined as error:
+            await context.abort(error.code, str(error))
+        except SchedulerError as error:
+            await context.abort(grpc.StatusCode.UNAVAILABLE, str(error))
 
     async def Watch(self, request: admin.WatchRequest, context: Call) -> AsyncIterator[admin.WatchResponse]:
         term = await self._term(context, request.rm_id)

@@ -10,8 +10,8 @@ import structlog
 from prometheus_client import Gauge
 
 from fairhorn_shims.client import Client, Refused
-from fairhorn_shims.kube.last_good import LastGood
 from fairhorn_shims.kube.options import Options
+from fairhorn_shims.kube.stored import Stored
 from fairhorn_shims.kubeapi import ApiClient, ApiError, Backoff, EventRecorder, configmaps, resources
 
 log = structlog.get_logger()
@@ -72,7 +72,8 @@ class ConfigSource:
         self._changed = file.changed if file else asyncio.Event()
         self._seen: Configuration | None = None
         self._informers = [] if file else configmaps.informers(api, namespace, self._changed.set)
-        self._last_good = LastGood(api, namespace, options.names[0])
+        # Laid out like `yunikorn-configs`, so an administrator can read it and copy it back.
+        self._last_good = Stored(api, namespace, f"{options.names[0]}-last-good")
         self._first = Configuration()
         self._in_force: Configuration | None = None
         self._maps_read = 0

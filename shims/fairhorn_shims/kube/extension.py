@@ -1,7 +1,7 @@
 """The points at which gangs, volumes and queue status hook into the shim."""
 
 from fairhorn_proto import admin_pb2 as admin
-from fairhorn_shims.client import Allocation, Event
+from fairhorn_shims.client import Allocation, Application, Event
 from fairhorn_shims.kube.objects import Pod
 from fairhorn_shims.kube.records import App, PodRecord, Waiting
 from fairhorn_shims.kube.translate.applications import ApplicationSpec
@@ -33,6 +33,10 @@ class Extension:
     def application_for(self, record: PodRecord, spec: ApplicationSpec) -> ApplicationSpec:
         """The application of an owned pod. May raise Held, unless the pod has a node."""
         return spec
+
+    def request_for(self, app: App, request: Application) -> Application:
+        """What to send for an application."""
+        return request
 
     def application_started(self, app: App) -> None:
         """It has just been put, and its first pod is about to be."""

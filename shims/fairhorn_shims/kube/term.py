@@ -24,6 +24,7 @@ from fairhorn_shims.kube.outbound.decisions import Decisions
 from fairhorn_shims.kube.outbound.observer import Observer
 from fairhorn_shims.kube.outbound.stopper import Stopper
 from fairhorn_shims.kube.outbound.waiting import WaitingReporter
+from fairhorn_shims.kube.overrides.keeper import Overrides
 from fairhorn_shims.kube.queue_status import QueueStatus
 from fairhorn_shims.kube.storage.tracker import Volumes
 
@@ -53,6 +54,7 @@ class Term:
         self.mirror = Mirror(context)
         self.names = self.mirror.names
         self.owned_nodes = OwnedNodes(context)
+        self.overrides = Overrides(context, self.mirror)
         self.ready = False
         """The scheduler has been told everything."""
         self._source = source
@@ -76,6 +78,7 @@ class Term:
         context.extensions.extend(
             [self.names, self.owned_nodes, *_extensions(context, self.mirror, promises)]
         )
+        context.extensions.append(self.overrides)  # last: it goes by the application that the rest chose
 
     async def run(self) -> None:
         context = self.context

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+from fairhorn_contract.overrides import NO_OVERRIDE, Override
+
 
 class Reason(IntEnum):
     NODES = 1
@@ -14,6 +16,8 @@ class Reason(IntEnum):
     RESERVATION = 6
     UNCONFIRMED_RELEASE = 7
     IN_LINE = 8
+    HELD = 11
+    QUEUE_PAUSED = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +45,7 @@ class Explanation:
     estimated_start: float | None = None
     estimate_basis: str = ""
     waiting_since: float = 0.0
+    override: Override = NO_OVERRIDE
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,6 +16,7 @@ from ...plan.start import find_nodes
 from . import phrases
 from .answers import DryRun, Outcome, Victim
 from .causes import causes_of, is_hopeless, missing_members
+from .holds import hold_causes
 from .imagined import imagined_job
 from .prospects import prospect, with_prospect
 from .survey import Survey
@@ -47,6 +48,8 @@ def dry_run(
 
 def _judge(partition: Partition, job: Job) -> Steps[DryRun]:
     app, survey = job.app, Survey(partition)
+    if holds := hold_causes(app):
+        return DryRun(Outcome.WAITS, f"It would wait: {holds[0].message}.", causes=tuple(holds))
     outcome = yield from find_nodes(partition, job, job.asker())
     causes = yield from causes_of(survey, job, outcome)
     if app.gang and app.gang.size > len(job.asks):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from fairhorn_contract.overrides import NO_OVERRIDE
 from fairhorn_contract.tags import POD_NAME, POD_NAMESPACE
 
 from ...books.partition import Partition
@@ -16,6 +17,7 @@ from . import phrases
 from .answers import Cause, Explanation, Reason
 from .causes import causes_of, gang_causes, is_hopeless
 from .estimates import FOR_A_QUESTION, NEVER, NO_RUNTIMES, NO_SLOT, Estimate, Estimates
+from .holds import hold_causes
 from .position import place_in_line
 from .prospects import prospect, with_prospect
 from .survey import Survey
@@ -24,6 +26,7 @@ from .work import NOT_REACHED, Lot, lots_of
 
 _MOST_ANSWERS = 20
 _MOST_STEPS = 300_000  # the first answer is given whatever it costs
+_HELD = Estimate(None, "it is not in line until an operator lets it go on")
 _AT_THE_RELEASE = Estimate(None, "it starts once the release is confirmed")
 # For a reason that is no cause of the ask taken alone: the work ahead of it is what would use the limit up.
 _REMEDIES = dict.fromkeys(
@@ -56,7 +59,14 @@ def explain_application(partition: Partition, app: Application) -> Iterator[Expl
     if not lots:
         placed = f"has {phrases.counted(app.placed, 'allocation')} and " if app.placed else "has "
         summary = f"Application {app.id} is {app.state}; it {placed}nothing waiting."
-        yield Explanation(partition.name, app.id, app.queue.path, summary, resources=without_zeros(app.used))
+        yield Explanation(
+            partition.name,
+            app.id,
+            app.queue.path,
+            summary,
+            resources=without_zeros(app.used),
+            override=app.override,
+        )
     inquiry = _Inquiry(partition)
     while lots and inquiry.can_go_on():
         lot = lots.pop(0)
@@ -122,7 +132,9 @@ class _Inquiry:
     def about(self, ask: Ask, lot: Lot) -> Steps[Explanation]:
         """For an ask that waits."""
         partition, app, first_step = self._partition, ask.app, self._partition.meter.steps
-        if app.gang and not lot.lane:
+        if causes := hold_causes(app):
+            estimate = _HELD
+        elif app.gang and not lot.lane:
             causes = yield from gang_causes(self._survey, ask, app.gang)
             estimate = yield from self._estimate_out_of_line(ask, causes)
         else:
@@ -149,10 +161,11 @@ class _Inquiry:
             resources=dict(ask.shape.amounts),
             causes=tuple(causes),
             place_in_line=place_in_line(ask),
-            line_length=sum(each.waiting for each in app.queue.apps.values()),
+            line_length=sum(each.waiting for each in app.queue.apps.values() if not each.is_held),
             estimated_start=estimate.at,
             estimate_basis=estimate.basis,
             waiting_since=ask.created_at,
+            override=app.override,
         )
 
     def placed(self, ask: Ask, node_id: str) -> Explanation:
@@ -167,7 +180,14 @@ class _Inquiry:
             summary = f"It was placed on {node_id} {ago} ago."
         app_id, queue = (app.id, app.queue.path) if app else ("", "")
         return Explanation(
-            self._partition.name, app_id, queue, summary, ask.key, node_id, resources=dict(ask.shape.amounts)
+            self._partition.name,
+            app_id,
+            queue,
+            summary,
+            ask.key,
+            node_id,
+            resources=dict(ask.shape.amounts),
+            override=app.override if app else NO_OVERRIDE,
         )
 
     def _led_by_its_reason(self, ask: Ask, causes: list[Cause]) -> Steps[list[Cause]]:

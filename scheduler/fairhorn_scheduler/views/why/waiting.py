@@ -17,6 +17,7 @@ from . import phrases
 from .allowance import Allowance, Stop
 from .answers import Reason, WaitingAsks
 from .estimates import FOR_A_WATCH, Estimates
+from .holds import hold_causes
 from .scarcity import Verdict, why_no_nodes
 from .survey import Survey
 from .work import NOT_REACHED, GangWaits, Lot, by_age, lots_of
@@ -44,7 +45,7 @@ def waiting_in(
             yield from reasons.of(app)
         elif not wanted:
             return
-        elif _is_limited(app):
+        elif _is_limited(app) and not app.is_held:
             reasons.pass_over(app)
             yield None
 
@@ -67,6 +68,12 @@ class _Reasons:
 
     def of(self, app: Application) -> Iterator[WaitingAsks]:
         partition, gang = self._partition, app.gang
+        if holds := hold_causes(app):
+            if keys := tuple([ask.key for ask in app.waiting_asks()]):
+                yield WaitingAsks(
+                    partition.name, app.id, keys, holds[0].reason, holds[0].message, gang=bool(gang)
+                )
+            return
         lots, version = lots_of(app), partition.version
         waits = GangWaits(app, gang) if gang and lots and lots[-1].lane is None else None
         gangs_own = ""

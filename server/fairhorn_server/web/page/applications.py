@@ -108,6 +108,7 @@ class _Listing:
                 yield row
                 continue
             row.update(used=amounts(app.allocated), allocations=app.allocations, waiting=app.waiting_asks)
+            row.update(held=app.override.held, priority=app.override.priority, moved=bool(app.override.queue))
             if app.waiting_asks:
                 answers = []
                 for answer in partition.explain(app.id) if is_small or is_open else ():

@@ -69,6 +69,7 @@ def _queue(queue: QueueView) -> Fields:
         "leaf": queue.leaf,
         "children": len(queue.children),
         "draining": queue.draining,
+        "paused": queue.paused,
         "dynamic": not queue.managed,
         "guaranteed": amounts(queue.guaranteed),
         "max": amounts(queue.max, zeros=True),

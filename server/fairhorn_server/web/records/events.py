@@ -9,6 +9,7 @@ from typing import NamedTuple
 from fairhorn_scheduler import (
     AllocationReleased,
     ApplicationAdded,
+    ApplicationMoved,
     ApplicationRemoved,
     AppState,
     AskAdded,
@@ -134,6 +135,11 @@ def of_entry(entry: Entry) -> Sequence[Event]:
         case ApplicationAdded(_, app, queue):
             return [
                 Event(Subject.APP, app, Change.ADD, Detail.APP_NEW),
+                Event(Subject.QUEUE, queue, Change.ADD, Detail.QUEUE_APP, app),
+            ]
+        case ApplicationMoved(_, app, queue, old_queue):
+            return [
+                Event(Subject.QUEUE, old_queue, Change.REMOVE, Detail.QUEUE_APP, app),
                 Event(Subject.QUEUE, queue, Change.ADD, Detail.QUEUE_APP, app),
             ]
         case ApplicationRemoved(_, app, queue):

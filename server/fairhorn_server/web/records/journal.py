@@ -7,6 +7,7 @@ from functools import partial
 from fairhorn_scheduler import (
     AllocationReleased,
     ApplicationAdded,
+    ApplicationMoved,
     ApplicationRejected,
     ApplicationRemoved,
     AppState,
@@ -168,6 +169,11 @@ class Journal:
                 app = self.apps[partition, app_id] = AppRecord(self._tally(partition, queue))
                 app.tally.live[AppState.NEW] += 1
                 tallies.entered[AppState.NEW] += 1
+            case ApplicationMoved(partition, app_id, queue):
+                app = self.apps[partition, app_id]
+                app.tally.live[app.state] -= 1
+                app.tally = self._tally(partition, queue)
+                app.tally.live[app.state] += 1
             case ApplicationRemoved(partition, app_id):
                 app = self.apps.pop((partition, app_id))
                 app.tally.live[app.state] -= 1

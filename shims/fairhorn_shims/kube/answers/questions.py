@@ -10,6 +10,7 @@ from fairhorn_shims.kube.answers.names import MaySee
 from fairhorn_shims.kube.answers.unscheduled import held_members, outsider
 from fairhorn_shims.kube.gangs import AwaitsPlaceholders
 from fairhorn_shims.kube.objects import Pod
+from fairhorn_shims.kube.records import App
 from fairhorn_shims.kube.term import Term
 from fairhorn_shims.kube.translate.workloads import workload_of, workloads_of
 
@@ -30,7 +31,7 @@ async def explain(term: Term, name: str) -> list[admin.Explanation]:
 
 async def explain_in(term: Term, namespace: str, kind: str, name: str) -> list[admin.Explanation]:
     """Finds nothing outside the namespace. `kind` is `pod`, `app` or a workload's, such as `jobs.batch`."""
-    answers = await _explain_named(term, namespace, kind.lower().partition(".")[0], name)
+    answers = await _explain_named(term, namespace, kind, name)
     # Users choose their applications' IDs, and the scheduler may take one for the name of something else.
     return [each for each in answers if _namespace_of(term, each) == namespace]
 
@@ -41,21 +42,25 @@ def _namespace_of(term: Term, answer: admin.Explanation) -> str:
 
 
 async def _explain_named(term: Term, namespace: str, kind: str, name: str) -> list[admin.Explanation]:
-    pods = term.context.cluster.pods.by_name
+    app, pods = find_in(term, namespace, kind, name)
+    return await _ask_scheduler(term, app.id) if app and not pods else await _explain_pods(term, pods)
+
+
+def find_in(term: Term, namespace: str, kind: str, name: str) -> tuple[App | None, list[Pod]]:
+    """The application, if one is named as such, and the pods."""
+    pods, kind = term.context.cluster.pods.by_name, kind.lower().partition(".")[0]
     if kind in ("po", "pod", "pods"):
         pod = pods.get(f"{namespace}/{name}")
-        return await _explain_pod(term, pod) if pod else []
+        return None, [pod] if pod else []
     if kind in ("app", "application", "podgroup"):
         apps = (app for app in term.mirror.applications.by_id.values() if app.spec.namespace == namespace)
         # A PodGroup's application is `dialect:name`, with `~1` and so on once it has been submitted anew.
         group = re.compile(rf"[^:]+:{re.escape(name)}(~\d+)?")
         app = next((a for a in apps if name in (a.id, a.spec.id) or group.fullmatch(a.spec.id)), None)
-        if app and not app.members:
-            return await _ask_scheduler(term, app.id)
-        return await _explain_pods(term, [each.pod for each in app.members.values()]) if app else []
+        return app, [each.pod for each in app.members.values()] if app else []
     wanted = {f"{kind}/{name}", f"{kind.removesuffix('s')}/{name}"}
     neighbours = (pod for pod in pods.values() if pod.metadata.namespace == namespace)
-    return await _explain_pods(term, [pod for pod in neighbours if not wanted.isdisjoint(workloads_of(pod))])
+    return None, [pod for pod in neighbours if not wanted.isdisjoint(workloads_of(pod))]
 
 
 def for_reader(term: Term, answers: Iterable[admin.Explanation], may_see: MaySee) -> list[admin.Explanation]:

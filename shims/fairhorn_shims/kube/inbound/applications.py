@@ -46,7 +46,10 @@ class Applications:
 
     def _put(self, app: App, spec: ApplicationSpec) -> None:
         app.spec, app.live = spec, True
-        self._context.client.put_application(request(app.id, spec))
+        application = request(app.id, spec)
+        for extension in self._context.extensions:
+            application = extension.request_for(app, application)
+        self._context.client.put_application(application)
         for extension in self._context.extensions:
             extension.application_started(app)
 

@@ -144,6 +144,7 @@ def _published(answer: admin.Explanation) -> dict[str, Any]:
             estimated_start=answer.estimated_start if answer.HasField("estimated_start") else None,
             estimate_basis=answer.estimate_basis,
             waiting_since=answer.waiting_since,
+            override=answer.override if answer.override.ListFields() else None,
             # Only the shim's own placeholders have a key and no pod.
             allocation_key=answer.pod or ("a placeholder" if answer.allocation_key else ""),
         )

@@ -21,6 +21,8 @@ const REASONS = {
   RESERVATION: "Reservation",
   UNCONFIRMED_RELEASE: "Release",
   IN_LINE: "In line",
+  HELD: "On hold",
+  QUEUE_PAUSED: "Paused",
 };
 
 const search = find("#search");
@@ -83,10 +85,19 @@ function rowsOf(app) {
     element("span.wrap.name", {}, whole(app.id)),
   );
   const origin = [app.queue, app.user].filter(Boolean).map(whole).join(" · ");
+  const override = [app.held && "on hold", Number.isInteger(app.priority) && `priority ${app.priority}`, app.moved && "moved"]
+    .filter(Boolean)
+    .join(", ");
   const row = element(
     `tr.${isOpen ? "open" : ""}`,
     { data: { key } },
-    element("td", {}, toggle, element("div.origin.wrap.faint.small", {}, origin)),
+    element(
+      "td",
+      {},
+      toggle,
+      element("div.origin.wrap.faint.small", {}, origin),
+      override !== "" && element("div.origin.waits.small", {}, `Operator: ${override}`),
+    ),
     element("td", {}, element(`span.badge.${app.state.toLowerCase()}`, {}, app.state)),
     element(`td.number.${app.allocations ? "" : "faint"}`, {}, count(app.allocations ?? 0)),
     element(`td.number.${app.waiting ? "waits" : "faint"}`, {}, count(app.waiting ?? 0)),

@@ -118,6 +118,7 @@ function row(queue, resources, ceiling, limited) {
   const folded = isOpen(path) ? 0 : limited.filter((each) => each.path.startsWith(`${path}.`)).length;
   const notes = [
     queue.draining && element("div.faint.small", {}, "Draining"),
+    queue.paused && element("div.waits.small", {}, "Paused"),
     queue.limits.map((limit) => element("div.bad.small.wrap", {}, `At ${limit}`)),
     folded > 0 && element("div.bad.small", {}, `${counted(folded, "queue")} at a limit`),
   ];

@@ -13,7 +13,8 @@ export function showSummary({ queues: [root], now }, { nodes, resources }) {
       return number ? `${count(number)} ${state}` : [];
     }),
   ];
-  const waits = `${counted(root.waitingAsks, "ask")}, longest ${duration(now - root.waitingSince)}`;
+  const longest = root.waitingSince ? `longest ${duration(now - root.waitingSince)}` : "all held or paused";
+  const waits = `${counted(root.waitingAsks, "ask")}, ${longest}`;
   update(find("#summary"), [
     tile("Nodes", count(nodes.length), states.join(", ")),
     tile("Running applications", count(root.running), counted(root.allocations, "allocation")),

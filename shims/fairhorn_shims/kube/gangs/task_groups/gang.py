@@ -344,6 +344,8 @@ class TaskGroupGang(Gang):
         if self._stage is not _Stage.WAITING or why is None:
             return AwaitsPlaceholders("it waits until there is room for its whole gang", reason=SILENT)
         message, reason = f"its gang waits for room: {why.message.rstrip('.')}", SKIPPED
+        if why.reason in (admin.REASON_HELD, admin.REASON_QUEUE_PAUSED):
+            message = why.message
         # Beside placeholder pods, a real one that is Unschedulable would be counted twice.
         if why.reason in MORE_NODES_WOULD_HELP and not self._placeholders.makes_pods:
             reason = UNSCHEDULABLE

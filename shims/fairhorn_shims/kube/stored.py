@@ -1,5 +1,6 @@
-"""A copy of the configuration in force, for a leader that takes over while the real one is invalid."""
+"""What a leader leaves for the next one, in a ConfigMap."""
 
+import asyncio
 import base64
 import gzip
 from collections.abc import Mapping
@@ -11,16 +12,15 @@ from fairhorn_shims.kubeapi import ApiClient, Refused, WorkQueue, configmaps, re
 _LONGEST_PLAIN = 64 * 1024
 
 
-class LastGood:
-    """A ConfigMap laid out like `yunikorn-configs`, so an administrator can read it and copy it back."""
-
-    def __init__(self, api: ApiClient, namespace: str, scheduler_name: str) -> None:
-        self.name = f"{scheduler_name}-last-good"
+class Stored:
+    def __init__(self, api: ApiClient, namespace: str, name: str) -> None:
+        self.name = name
         self._api = api
         self._collection = resources.CONFIG_MAPS.path(namespace)
         self._path = resources.CONFIG_MAPS.path(namespace, self.name)
         self._values: Mapping[str, str] = {}
-        self._queue = WorkQueue[str](self._write, workers=1)
+        self._queue = WorkQueue[str](lambda _: self.flush(), workers=1)
+        self._writing = asyncio.Lock()
 
     async def run(self) -> None:
         await self._queue.run()
@@ -39,7 +39,12 @@ class LastGood:
         self._values = values
         self._queue.add(self.name)
 
-    async def _write(self, _: str) -> None:
+    async def flush(self) -> None:
+        """Return once what was last saved is stored. Raises ApiError."""
+        async with self._writing:
+            await self._write()
+
+    async def _write(self) -> None:
         content = _content(self._values)
         try:
             stored = await self._api.get(self._path, dict[str, Any])

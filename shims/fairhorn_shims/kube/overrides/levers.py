@@ -1,0 +1,93 @@
+"""Passes an operator's request on for the job that it names, and answers once the outcome is stored."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+
+from grpc import StatusCode
+
+from fairhorn_contract.text import quote
+from fairhorn_proto import admin_pb2 as admin
+from fairhorn_shims.kube.answers.questions import find_in
+from fairhorn_shims.kube.overrides.keeper import MOST_JOBS
+from fairhorn_shims.kube.records import App, PodRecord
+from fairhorn_shims.kube.term import Term
+from fairhorn_shims.kube.translate.workloads import workload_id
+from fairhorn_shims.kubeapi import ApiError
+
+Forward = Callable[[admin.OverrideRequest], Awaitable[admin.OverrideResponse]]
+
+_ANSWER_SECONDS = 20.0
+
+
+class Declined(Exception):
+    def __init__(self, message: str, code: StatusCode = StatusCode.FAILED_PRECONDITION) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+async def override(term: Term, request: admin.OverrideRequest, forward: Forward) -> admin.OverrideResponse:
+    """Raises Declined. Make one call at a time."""
+    if term.context.options.observe:
+        raise Declined("this shim only observes; ask the one that schedules")
+    response, overrides = admin.OverrideResponse(), term.overrides
+    try:
+        async with asyncio.timeout(_ANSWER_SECONDS):
+            try:
+                for app in _applications(term, request):
+                    heard, request.id = overrides.expect(app), app.id
+                    await term.context.client.flush()
+                    response.MergeFrom(await forward(request))
+                    await heard.wait()
+            finally:
+                overrides.drop_unused()
+            await overrides.stored.flush()
+    except TimeoutError:
+        raise Declined("it is not certain that this took effect; try again", StatusCode.UNAVAILABLE) from None
+    except ApiError as error:
+        where = f"the ConfigMap {overrides.stored.name} cannot be written"
+        raise Declined(f"this is in force, but a restart would undo it, since {where}: {error}") from None
+    return response
+
+
+def _applications(term: Term, request: admin.OverrideRequest) -> list[App]:
+    app, records = _named(term, request.id)
+    specs = [each.app.spec for each in records if each.app] if app is None else [app.spec]
+    if not specs:
+        why = next((each.held.message for each in records if each.held), "it is in none of the queues")
+        raise Declined(f"{quote(request.id)} has not been handed to the scheduler: {why}")
+    if not all(map(term.overrides.has_room_for, specs)):
+        raise Declined(f"{MOST_JOBS} jobs have an override, which is the limit; pause their queue instead")
+    if app:
+        return [app]
+    shared = _sharing_a_catch_all(term, records)
+    placed = (each for members in shared.values() for each in members if each.node)
+    if request.queue and (running := next(placed, None)):
+        raise Declined(f"{running.pod.full_name} runs, and only a job of which nothing runs can be moved")
+    for (catch_all, _), members in shared.items():
+        term.overrides.set_apart(catch_all.spec, members)
+    return list(dict.fromkeys(each.app for each in records if each.app))
+
+
+def _named(term: Term, name: str) -> tuple[App | None, list[PodRecord]]:
+    """An application that is named as such, or else the pods that have not ended."""
+    app, pods = term.mirror.applications.by_id.get(name), []
+    if pod := term.context.cluster.pods.by_name.get(name):
+        app, pods = None, [pod]
+    elif app is None and name.count("/") == 2:
+        app, pods = find_in(term, *name.split("/"))
+    if not (app or pods):
+        raise Declined(f"no application, pod or workload is named {quote(name)}", StatusCode.NOT_FOUND)
+    records = term.mirror.pods.records
+    return app, [record for pod in pods if (record := records.get(pod.metadata.uid))]
+
+
+def _sharing_a_catch_all(term: Term, records: list[PodRecord]) -> dict[tuple[App, str], list[PodRecord]]:
+    """All the pods of each of these pods' workloads that shares an application with other workloads."""
+    wanted = {(each.app, workload_id(each.pod)) for each in records if each.app and each.app.spec.catch_all}
+    shared = defaultdict(list)
+    for app in dict.fromkeys(each.app for each in records if each.app and each.app.spec.catch_all):
+        for member in app.members.values():
+            if (app, workload := workload_id(member.pod)) in wanted and workload != app.spec.id:
+                shared[app, workload].append(member)
+    return shared
