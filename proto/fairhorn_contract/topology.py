@@ -1,4 +1,4 @@
-"""The `fairhorn/topology`, `fairhorn/parts` and `fairhorn/rank` formats: work that stays close on the network."""
+"""The tags `fairhorn/topology`, `fairhorn/parts` and `fairhorn/rank`: who stays close on the network."""
 
 import re
 from collections.abc import Iterable

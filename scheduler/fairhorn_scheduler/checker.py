@@ -17,6 +17,7 @@ from .model.limit import Limit
 from .model.queue import Queue
 from .model.reservation import Tier
 from .model.resources import Resources, add, total_of, without_zeros
+from .model.topology import keys_of, path_of
 from .scheduler import Scheduler
 
 
@@ -27,7 +28,7 @@ class Miscount(AssertionError):
 def check(scheduler: Scheduler) -> None:
     """Raises Miscount at the first book that is wrong."""
     for engine in scheduler._engines.values():
-        for recount in (_nodes, _index, _applications, _limits, _reservations, _peers):
+        for recount in (_nodes, _index, _applications, _limits, _reservations, _peers, _topology):
             recount(engine.partition)
         _line(engine.partition, engine.commit.line)
         _parking(engine.partition, engine.commit.line.parking)
@@ -237,3 +238,24 @@ def _peers(partition: Partition) -> None:
                 (set(census.domains), census.lowest()),
                 (eligible, fewest),
             )
+
+
+def _topology(partition: Partition) -> None:
+    for app in partition.apps.values():
+        listed = {(key, ask) for key, members in app.parts.items() for ask in members.asks}
+        declared = {(key, ask) for ask in app.asks.values() for key in keys_of(ask.terms.topology)}
+        _same(f"the parts of {app.id}", (set(app.parts), listed), ({key for key, _ in declared}, declared))
+    domains = partition.domains
+    if domains.nodes_version != partition.nodes_version:
+        return
+    for levels, tree in domains.trees.items():
+        paths = {node: path_of(node, levels) for node in partition.nodes.values()}
+        kept = {(path, node) for path, domain in tree.by_path.items() for node in domain.nodes}
+        depths = range(len(levels) + 1)
+        _same("the domains", kept, {(path[:depth], node) for node, path in paths.items() for depth in depths})
+    for tally, count, stale in domains.tallies.values():
+        for node in tally.tree.root.nodes.keys() - stale - (partition.index.moved or set()):
+            _same(f"the members that fit {node.id}", tally.on_node.get(node, 0), count(node))
+        for domain in tally.tree.by_path.values():
+            on_nodes = sum(tally.on_node.get(node, 0) for node in domain.nodes)
+            _same(f"the members that fit {domain.path}", tally.in_domain.get(domain, 0), on_nodes)

@@ -142,6 +142,9 @@ class RandomShim:
         elif kind < 0.35:
             total = {"vcore": self.random.choice([4, 6])}  # its two placeholders never make 6
             app = replace(app, placeholder_total=total, placeholder_timeout=3, hard_gang=kind < 0.25)
+        if self.random.random() < 0.3:
+            topology = {"levels": ["zone"], self.random.choice(["required", "preferred"]): "zone"}
+            app = replace(app, tags={**app.tags, "fairhorn/topology": json.dumps(topology)})
         self.apps[name] = app
         self.ledger.put_application(app)
         for key in ("p0", "p1") if app.placeholder_total else ():
@@ -205,6 +208,9 @@ class RandomShim:
         if chance() < 0.15:
             zone = {"key": "zone", "op": "in", "values": [self.random.choice("xy")]}
             tags["fairhorn/constraints"] = json.dumps({"version": 1, "nodes": [[[zone]]]})
+        if chance() < 0.15:
+            part = {"levels": ["zone"], "required": "zone", "name": self.random.choice("ab"), "size": 2}
+            tags |= {"fairhorn/parts": json.dumps([part]), "fairhorn/rank": key[1:]}
         policy = {
             "priority": self.random.randint(0, 2),
             "preemptible": chance() < 0.8,

@@ -5,7 +5,7 @@ from itertools import count
 from math import inf
 
 from tests.core.cluster import queue
-from tests.planner.oracle import Rules
+from tests.planner.oracle import Part, Rules
 from tests.planner.world import HOUR, MINUTE, OPEN_ENDED, PATIENCE, World
 
 GANG_KINDS = ("gang-min", "placeholders")
@@ -72,6 +72,23 @@ def gang_rules(rng, app):
     )
 
 
+def with_topology(rng, members):
+    """The same members, with a level for all of them, or for slices of them, or both."""
+    whole = rng.choice(
+        [Part("", "rack"), Part("", "zone"), Part("", "zone", "rack"), Part("", "", "rack"), None]
+    )
+    size = (
+        rng.choice([1, 2, 2, 3]) if whole is None or (whole.required != "rack" and rng.random() < 0.5) else 0
+    )
+    levels = rng.choice([("rack", ""), ("rack", ""), ("", "rack")])
+
+    def rules(at, member):
+        parts = filter(None, [whole, size and Part(f"s{at // size}", *levels)])
+        return member.get("rules", Rules())._replace(parts=tuple(parts))
+
+    return [{**member, "rules": rules(at, member)} for at, member in enumerate(members)]
+
+
 def small_rules(rng):
     return rng.choice([Rules(), Rules(), Rules(port=True), Rules(label="noisy")])
 
@@ -82,9 +99,9 @@ class Churn:
     `endless` is the chance that a job never ends. With `upsets`, nodes and running work change too.
     """
 
-    def __init__(self, seed, *, endless, upsets, preemption, nodes=(2, 4)):
+    def __init__(self, seed, *, endless, upsets, preemption, nodes=(2, 4), topology=False):
         self.rng = rng = random.Random(seed)
-        self.endless, self.upsets = endless, upsets
+        self.endless, self.upsets, self.topology = endless, upsets, topology
         self._numbers = count()
 
         def maybe(chance, value):
@@ -122,7 +139,13 @@ class Churn:
 
     def add_node(self):
         rng = self.rng
-        self.world.node(f"n{next(self._numbers)}", rng.choice("pq"), gpu=rng.choice([4, 8]), memory=16)
+        self.world.node(
+            f"n{next(self._numbers)}",
+            rng.choice("pq"),
+            rng.choice("zzy") if self.topology else "z",
+            gpu=rng.choice([4, 8]),
+            memory=16,
+        )
 
     def add_batch(self):
         world, rng = self.world, self.rng
@@ -130,7 +153,7 @@ class Churn:
         world.app(app, self._leaf(), self._user())
         world.on_loss[app] = world.ask_again
         terms = self._terms(lasts, rng.choice([0.5, 1.5, 1.5]))
-        world.ask(app, rng.randint(1, 4), lasts=lasts, rules=small_rules(rng), **self._size(), **terms)
+        world.ask(app, rng.randint(1, 4), lasts=lasts, rules=self._small_rules(), **self._size(), **terms)
 
     def add_gang(self):
         world, rng = self.world, self.rng
@@ -139,6 +162,8 @@ class Churn:
         members = [
             {**rng.choice([size, size, self._size()]), "rules": rules} for _ in range(rng.randint(2, 4))
         ]
+        if self.topology:
+            members = with_topology(rng, members)
         if kind == "placeholders":
             members = members[:2]  # never above a queue's maximum, which would be rejected
         elastic = rng.randint(0, len(members) - 2)
@@ -183,6 +208,12 @@ class Churn:
     def _undrain(self, node_id):
         if node_id in self.world.nodes:
             self.world.drain(node_id, False)
+
+    def _small_rules(self):
+        rules = small_rules(self.rng)
+        return (
+            rules._replace(parts=(Part("", "rack"),)) if self.topology and self.rng.random() < 0.3 else rules
+        )
 
     def _name(self, kind):
         return f"{kind}{next(self._numbers)}"

@@ -1,10 +1,19 @@
 """Where work may run, by trying everything. It shares no code with the core."""
 
+import json
 from dataclasses import dataclass
 from math import inf
 from typing import NamedTuple
 
 from tests.core.cluster import constraints, having
+
+LEVELS = ["zone", "rack"]
+
+
+class Part(NamedTuple):
+    name: str = ""
+    required: str = ""
+    preferred: str = ""
 
 
 class Rules(NamedTuple):
@@ -16,6 +25,7 @@ class Rules(NamedTuple):
     avoids: str = ""  # a label that must not be in its domain
     over: str = "host"  # that domain
     one_rack: bool = False  # with all else that has its label
+    parts: tuple[Part, ...] = ()  # of its application, widest first
 
     def tags(self):
         fields = {
@@ -26,7 +36,10 @@ class Rules(NamedTuple):
             "affinity": self.one_rack and [{"select": having("job", self.label), "over": ["rack"]}],
         }
         used = {name: value for name, value in fields.items() if value}
-        return constraints(**used) if used else {}
+        parts = [{"levels": LEVELS, **part._asdict()} for part in self.parts]
+        return (constraints(**used) if used else {}) | (
+            {"fairhorn/parts": json.dumps(parts)} if parts else {}
+        )
 
 
 @dataclass
@@ -78,6 +91,17 @@ def objection(world, work, node_id, placed):
         peers = [w for w, _ in placed if w.rules.label == rules.label]
         if any(not w.leaving for w in peers) and not any(w in peers for w in sharing("rack")):
             return "its peers are in another rack"
+    for depth, part in enumerate(rules.parts, 1):
+        fellows = {
+            at
+            for w, at in placed
+            if w.app == work.app and w.rules.parts[:depth] == rules.parts[:depth] and not w.leaving
+        }
+        for level in LEVELS[: LEVELS.index(part.required) + 1] if part.required else ():
+            if any(world.nodes[at].attributes[level] != node.attributes[level] for at in fellows):
+                return f"its part is in another {level}"
+        if part.required and not node.attributes[part.required]:
+            return f"the node is in no {part.required}"
     return ""
 
 

@@ -65,7 +65,7 @@ class Promises:
 
 
 def promises_kept(seed, *, busy):
-    churn = Churn(seed, endless=0.5 if busy else 1, upsets=busy, preemption=True)
+    churn = Churn(seed, endless=0.5 if busy else 1, upsets=busy, preemption=True, topology=seed % 4 == 3)
     promises = Promises(churn.world)
     churn.play(22)
     churn.world.run(600)

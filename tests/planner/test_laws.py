@@ -13,11 +13,12 @@ import pytest
 from tests.core.chance import seeds
 from tests.core.cluster import queue
 from tests.insight.asking import dry_run
-from tests.planner.jobs import GANG_KINDS, Churn, driver, gang, gang_rules, small_rules, stream
+from tests.planner.jobs import GANG_KINDS, Churn, driver, gang, gang_rules, small_rules, stream, with_topology
 from tests.planner.oracle import packing
 from tests.planner.world import HOUR, MINUTE, OPEN_ENDED, PATIENCE, World
 
 scarcities = pytest.mark.parametrize("scarce", ["nodes", "headroom"])
+topologies = pytest.mark.parametrize("topology", [False, True], ids=["anywhere", "in_domains"])
 
 
 class Tight:
@@ -26,9 +27,9 @@ class Tight:
     Whatever else runs is therefore in its way under any plan.
     """
 
-    def __init__(self, seed, scarce, patience):
+    def __init__(self, seed, scarce, patience, topology):
         self.rng = rng = random.Random(seed)
-        self.scarce = scarce
+        self.scarce, self.topology = scarce, topology
         limit = rng.choice(["leaf", "parent", "user"]) if scarce == "headroom" else None
         most = {"gpu": 8}
         large = queue(
@@ -53,17 +54,19 @@ class Tight:
         size = len(world.nodes) if self.scarce == "nodes" else rng.choice([1, 2, 4])
         member = {"gpu": 8 if self.scarce == "nodes" else 8 // size, "rules": gang_rules(rng, app)}
         priority = rng.choice([0, 0, 5])
+        members = with_topology(rng, [member] * size) if self.topology else [member] * size
         if size == 1:
-            world.ask(world.app(app, "org.large"), priority=priority, **member)
+            world.ask(world.app(app, "org.large"), priority=priority, **members[0])
         else:
-            gang(world, app, "org.large", [member] * size, kind=rng.choice(GANG_KINDS), priority=priority)
+            gang(world, app, "org.large", members, kind=rng.choice(GANG_KINDS), priority=priority)
 
 
+@topologies
 @scarcities
 @pytest.mark.parametrize("seed", seeds(20))
-def test_a_driver_in_a_reservations_way_gets_its_executors_within_30_seconds(seed, scarce):
+def test_a_driver_in_a_reservations_way_gets_its_executors_within_30_seconds(seed, scarce, topology):
     """Premise: the executor fits the room that is free. The patience is too long to be what lets it in."""
-    tight = Tight(seed, scarce, patience=24 * HOUR)
+    tight = Tight(seed, scarce, 24 * HOUR, topology)
     world, rng = tight.world, tight.rng
     drivers = [f"spark{number}" for number in range(rng.randint(1, 3))]
     declared = rng.choice([0, 10 * HOUR])
@@ -88,11 +91,12 @@ def test_a_driver_in_a_reservations_way_gets_its_executors_within_30_seconds(see
             world.end(executor)
 
 
+@topologies
 @scarcities
 @pytest.mark.parametrize("seed", seeds(20))
-def test_work_that_never_ends_is_waited_for_with_patience_and_no_longer(seed, scarce):
+def test_work_that_never_ends_is_waited_for_with_patience_and_no_longer(seed, scarce, topology):
     patience = random.Random(seed).choice([5 * MINUTE, 30 * MINUTE, 2 * HOUR])
-    tight = Tight(seed, scarce, patience)
+    tight = Tight(seed, scarce, patience, topology)
     world, rng = tight.world, tight.rng
     marks = [rng.random() < 0.2 for _ in range(rng.randint(1, 3))]
     endless = [
@@ -124,10 +128,13 @@ def test_work_that_never_ends_is_waited_for_with_patience_and_no_longer(seed, sc
     assert world.run(3 * MINUTE, lambda: world.running("large")), "it does not start on the empty cluster"
 
 
+@topologies
 @scarcities
 # In 77 the job is one ask, and another queue's small asks come first for every reservation.
 @pytest.mark.parametrize("seed", sorted({*seeds(30), 77}))
-def test_a_job_that_fits_the_empty_cluster_starts_among_endless_streams_of_work_that_ends(seed, scarce):
+def test_a_job_that_fits_the_empty_cluster_starts_among_endless_streams_of_work_that_ends(
+    seed, scarce, topology
+):
     """Premises: all running work ends, and nothing that waits has a higher priority than the job."""
     rng = random.Random(seed)
     most = {"gpu": rng.choice([6, 8, 10])} if scarce == "headroom" else None
@@ -160,6 +167,7 @@ def test_a_job_that_fits_the_empty_cluster_starts_among_endless_streams_of_work_
         if not 3 <= sum(sizes) <= (most["gpu"] if most else inf):
             continue
         members, leaf = [{"gpu": size, "rules": rules} for size in sizes], rng.choice(["org.a", "org.c"])
+        members = with_topology(rng, members) if topology else members
         if len(members) == 1:
             asks = world.ask(world.app(job, leaf), **members[0])
         else:
@@ -187,12 +195,13 @@ def test_a_job_that_fits_the_empty_cluster_starts_among_endless_streams_of_work_
     assert world.run(30 * longest, has_started), f"{job} starves; room is held for {world.holders()}"
 
 
+@topologies
 @pytest.mark.parametrize("preemption", [False, True], ids=["polite", "preempting"])
 @pytest.mark.parametrize("endless", [0, 0.3], ids=["all_ends", "some_never_ends"])
 @pytest.mark.parametrize("seed", seeds(14))
-def test_in_the_end_no_room_is_held_and_nothing_waits_that_fits(seed, endless, preemption):
+def test_in_the_end_no_room_is_held_and_nothing_waits_that_fits(seed, endless, preemption, topology):
     """What the laws come to once no more work arrives. If all work ends, all that can run has run."""
-    churn = Churn(seed, endless=endless, upsets=True, preemption=preemption)
+    churn = Churn(seed, endless=endless, upsets=True, preemption=preemption, topology=topology)
     world = churn.world
     churn.play(22)
     world.run_out()
@@ -203,10 +212,11 @@ def test_in_the_end_no_room_is_held_and_nothing_waits_that_fits(seed, endless, p
     assert not world.holders(), "room is held for ever"
 
 
+@topologies
 @pytest.mark.parametrize("seed", seeds(4))
-def test_questions_change_no_decision(seed):
+def test_questions_change_no_decision(seed, topology):
     def log(asking):
-        churn = Churn(seed, endless=0.3, upsets=True, preemption=True)
+        churn = Churn(seed, endless=0.3, upsets=True, preemption=True, topology=topology)
         world = churn.world
 
         def ask_everything():

@@ -6,18 +6,19 @@ import pytest
 
 from tests.core.chance import seeds
 from tests.core.cluster import queue
-from tests.planner.jobs import gang, small_rules
+from tests.planner.jobs import gang, small_rules, with_topology
 from tests.planner.oracle import Rules, packing
 from tests.planner.world import PATIENCE, World
 
 FAMILIES = ["like", "unlike", "placeholders", "elastic", "constrained", "elastic_constrained"]
+FAMILIES += [f"{family} in domains" for family in FAMILIES]
 
 
 def problem(seed, family):
     """Nodes are cut to fit the members and then nudged, so that most gangs only just fit or just miss."""
     rng = random.Random(f"{family} {seed}")
     sizes = [{"gpu": rng.randint(1, 5), "memory": rng.randint(1, 4)} for _ in range(3)]
-    kinds = [{**size, "rules": Rules()} for size in sizes[: 1 if family == "like" else 3]]
+    kinds = [{**size, "rules": Rules()} for size in sizes[: 1 if family.startswith("like") else 3]]
     if "constrained" in family:
         one_rack = rng.random() < 0.4
         for kind in kinds:
@@ -28,11 +29,13 @@ def problem(seed, family):
                 "g", rng.random() < 0.2, rng.choice(["", "", "", "y"]), avoids, over, one_rack
             )
     members = [rng.choice(kinds) for _ in range(rng.randint(2, 6))]
+    if "domains" in family:
+        members = with_topology(rng, members)
     elastic = rng.randint(1, max(1, len(members) - 2)) if "elastic" in family else 0
     needed = rng.sample(members, len(members) - elastic)
 
     most = None
-    if family != "placeholders" and rng.random() < 0.25:
+    if "placeholders" not in family and rng.random() < 0.25:
         most = {"gpu": sum(member["gpu"] for member in needed) + rng.choice([-1, 0, 0, 1]) or 1}
     world = World(queue("jobs", max=most), queue("other"), properties={PATIENCE: "off"}, seed=seed)
     world.app("other", "other")
@@ -45,10 +48,15 @@ def problem(seed, family):
         }
         capacity["gpu"] += taken + rng.choice([-1, 0, 0, 0, 0, 1])
         capacity["memory"] += rng.choice([0, 0, 1, 4])
-        if "constrained" in family and rng.random() < 0.5:
+        if (
+            "constrained" in family or family.endswith(("like in domains", "holders in domains"))
+        ) and rng.random() < 0.5:
             capacity = {name: amount + 5 for name, amount in capacity.items()}
         world.node(
-            node_id, rng.choice("ppq"), rng.choice("yyz"), **{n: max(1, a) for n, a in capacity.items()}
+            node_id,
+            rng.choice([*"pppq", ""] if "domains" in family else "ppq"),
+            rng.choice("yyz"),
+            **{n: max(1, a) for n, a in capacity.items()},
         )
         if taken and rng.random() < 0.3:
             world.foreign(node_id, gpu=taken, rules=small_rules(rng))
@@ -56,7 +64,7 @@ def problem(seed, family):
             world.ask("other", on=node_id, gpu=taken, rules=small_rules(rng))
         if rng.random() < 0.05:
             world.drain(node_id)
-    kind = "placeholders" if family == "placeholders" else "gang-min"
+    kind = "placeholders" if "placeholders" in family else "gang-min"
     asks = gang(world, "g", "jobs", members, kind=kind, elastic=elastic)
     return world, packing(world, asks, world.placed(), len(needed))
 

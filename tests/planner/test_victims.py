@@ -8,7 +8,7 @@ import pytest
 
 from tests.core.chance import seeds
 from tests.core.cluster import queue
-from tests.planner.jobs import gang, gang_rules, small_rules
+from tests.planner.jobs import gang, gang_rules, small_rules, with_topology
 from tests.planner.oracle import Rules, packing, total
 from tests.planner.world import World
 
@@ -26,6 +26,8 @@ FAMILIES = {
     "for_a_gang": {"gang"},
     "for_a_gang_with_guarantees": {"gang", "guarantees"},
     "for_a_constrained_gang": {"gang", "rules"},
+    "for_a_gang_in_domains": {"gang", "topology"},
+    "for_a_gang_in_domains_of_gangs": {"gang", "topology", "gangs", "guarantees"},
 }
 
 
@@ -105,7 +107,14 @@ class Case:
         memory = rng.randint(1, 5) if "memory" in has else 1
         if "gang" in has:
             members = [{"gpu": rng.choice([1, 2, 2, 3]), "memory": 1} for _ in range(rng.randint(2, 3))]
-            return gang(world, "asker", leaf, members, rules=rules, priority=2)
+            members = [{**member, "rules": rules} for member in members]
+            return gang(
+                world,
+                "asker",
+                leaf,
+                with_topology(rng, members) if "topology" in has else members,
+                priority=2,
+            )
         tied_to = rng.choice(list(world.nodes)) if "tied" in has else ""
         world.app("asker", leaf)
         return world.ask(

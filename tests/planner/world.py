@@ -151,9 +151,9 @@ class World:
         del self.nodes[node_id]
         self.do("remove_node", node_id)
 
-    def app(self, app, queue="default", user="ann", gang=0, placeholders=None):
+    def app(self, app, queue="default", user="ann", gang=0, placeholders=None, tags=None):
         """A gang is of `gang` ordinary asks, or of placeholders that add up to `placeholders`."""
-        tags = {"fairhorn/gang-min": str(gang)} if gang and not placeholders else {}
+        tags = (tags or {}) | ({"fairhorn/gang-min": str(gang)} if gang and not placeholders else {})
         spec = ApplicationSpec(app, f"root.{queue}", user, ("users",), tags, placeholders or {}, 2 * FOR_EVER)
         self.note(f"app {app} {_brief(queue=queue, user=user, gang=gang, placeholders=placeholders)}")
         self.do("add_application", spec)

@@ -90,6 +90,7 @@ class NodeIndex:
         self._attributes, self._meter = attributes, meter
         self._last_terms: tuple[tuple[str, float, int], ...] = ()
         self._blocks: list[Block] = []
+        self.moved: set[Node] | None = None  # kept only for the counts by domain, which empty it
         # _fences[i] is above every rank of block i, and at or below every rank of block i + 1.
         self._fences: list[tuple[float, str]] = []
 
@@ -108,6 +109,8 @@ class NodeIndex:
 
     def update(self, node: Node) -> None:
         """Put a node whose room changed in its new place."""
+        if self.moved is not None:
+            self.moved.add(node)
         block: Block | None = node.block
         if block is not None and block.ranks[0] is node.rank and len(block.ranks) > 1:
             del block.ranks[0]  # the usual case

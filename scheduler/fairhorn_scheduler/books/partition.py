@@ -16,6 +16,7 @@ from ..model.steps import Meter
 from ..record import Record
 from .attributes import Attributes
 from .changes import Changes
+from .domains import Domains
 from .ledger import Ledger
 from .node_index import NodeIndex
 from .peers import Peers
@@ -39,6 +40,7 @@ class Partition:
         self.unlimited_node: Node | None = None
         self.attributes = Attributes(self.nodes, self.meter)
         self.index = NodeIndex(config, self.attributes, self.meter)
+        self.domains = Domains(self)
 
         self.queues = QueueTree(config, record)
         self.queues.rescale({}, unlimited=False)

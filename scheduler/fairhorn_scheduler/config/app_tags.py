@@ -15,8 +15,10 @@ from fairhorn_contract.tags import (
     NAMESPACE_MAX_APPLICATIONS,
     NAMESPACE_QUOTA,
     OVERRIDE,
+    TOPOLOGY,
 )
 from fairhorn_contract.text import quote
+from fairhorn_contract.topology import Part, parse_topology
 from fairhorn_contract.units import INT64_MAX
 from fairhorn_scheduler.messages import Rejected
 
@@ -32,11 +34,12 @@ class AppTags:
     max_applications: int = 0  # zero is unset
     created_at: float | None = None
     gang_min: int = 0  # zero is no gang
+    topology: Part | None = None
     override: Override = NO_OVERRIDE
 
 
 def read_app_tags(app_id: str, tags: Mapping[str, str]) -> AppTags:
-    """Malformed values are ignored, except a gang's size and an override: work would start that must not."""
+    """Malformed values are ignored, except those without which work would start when or where it must not."""
     gang_min = find_tag(tags, GANG_MIN)
     if gang_min is not None and not _count(gang_min):
         raise Rejected(
@@ -50,6 +53,7 @@ def read_app_tags(app_id: str, tags: Mapping[str, str]) -> AppTags:
         created_at=float(_count(tags.get(APPLICATION_CREATION_TIME))) or None,  # its case matters
         gang_min=_count(gang_min),
         override=_override(tags[OVERRIDE]) if OVERRIDE in tags else NO_OVERRIDE,
+        topology=_topology(app_id, find_tag(tags, TOPOLOGY)),
     )
 
 
@@ -71,6 +75,16 @@ def _override(text: str) -> Override:
         return parse_override(text)
     except ValueError as error:
         raise ValueError(f"tag {OVERRIDE}: {error}") from None
+
+
+def _topology(app_id: str, text: str | None) -> Part | None:
+    if text is None:
+        return None
+    try:
+        whole = parse_topology(text)
+    except ValueError as error:
+        raise Rejected(f"application {quote(app_id)}: tag {TOPOLOGY}: {error}") from None
+    return Part(whole.levels, whole.required, whole.preferred)
 
 
 def _count(text: str | None) -> int:

@@ -35,6 +35,7 @@ def add(commit: Committer, spec: ApplicationSpec) -> None:
     is_in_force = tags.override.queue in ("", queue.path)
     app.override = tags.override if is_in_force else replace(tags.override, queue="")
     app.on_hold = {} if tags.override.held or queue.paused_by() else None
+    app.topology = tags.topology
     app.charged_group, accounts = accounts_for(spec, queue)
     partition.ledger.set_accounts(app, accounts)
     partition.apps[spec.id] = queue.apps[spec.id] = app

@@ -67,6 +67,7 @@ class AskIntake:
         if (
             app.spec.id != application_id
             or app.gang
+            or app.parts
             or key in app.asks
             or last.shape.peers
             or last.reservation
@@ -144,7 +145,7 @@ class AskIntake:
             )
         if not is_placed:
             terms.check_runtime(key, app.queue.path, app.queue.settings)
-        ask = self._new_ask(key, terms.in_queue(app.queue.settings))
+        ask = self._new_ask(key, terms.in_queue(app.queue.settings).in_topology(app.topology))
         ask.app = app
         commit.enlist(ask, app.asks)
         if partition.record.keeps_asks:

@@ -19,6 +19,7 @@ from ..model.reservation import Holding, Reservation, Tier
 from ..model.resources import amounts_of
 from ..model.shape import Shape
 from ..model.terms import Terms
+from ..model.topology import join_parts, leave_parts
 from ..plan.packer import Plan
 from ..policy.base import Grounds
 from ..record import AllocationReleased, ApplicationRemoved, AskCancelled, Evicted, ForeignRemoved
@@ -52,10 +53,16 @@ class Committer:
             partition.peers.enrol(ask)
         listing[ask.key] = ask
         partition.ask_count += 1
+        if ask.terms.topology:
+            join_parts(ask)
+            partition.changes.member_moved(ask)
 
     def delist(self, ask: Ask, listing: dict[str, Ask]) -> None:
         del listing[ask.key]
         self.partition.ask_count -= 1
+        if ask.terms.topology:
+            self.partition.changes.member_moved(ask)
+            leave_parts(ask)
         if ask.terms.has_rules:
             self.partition.peers.discharge(ask)
 
@@ -116,6 +123,10 @@ class Committer:
         else:
             ask.placed_at, waited = running_since, -1.0
         partition.ledger.charge(ask, node)
+        if ask.terms.topology:
+            partition.changes.member_moved(ask)
+            if app.placed == 1:
+                self.line.change_lanes(app)  # its gang no longer fares like others
         self.line.raise_shares(app, ask.shape.amounts)
         partition.version += 1
         partition.record.add(Placed(partition.name, app.spec.id, ask.key, node.id, ask.terms.spec, waited))
@@ -132,6 +143,7 @@ class Committer:
         partition.ledger.charge(ask, node)
         partition.version += 1
         if not ask.foreign:
+            partition.changes.member_moved(ask)
             self.line.lower_shares(ask.app)
 
     def evict(self, ask: Ask, termination: Termination, message: str, grounds: Grounds | None = None) -> None:
@@ -155,6 +167,8 @@ class Committer:
         if ask.stopping:
             overdue_at = clock.now + ask.terms.grace + OVERDUE_AFTER_SECONDS
             self._overdue_timers[ask] = clock.call_at(overdue_at, lambda: self._give_up_on(ask))
+        if ask.terms.topology:
+            partition.changes.member_moved(ask)
         if ask.node.holds:
             partition.changes.node_changed(ask.node)  # the start of what is held there may have moved
         for hook in self.hooks.leaving if not ask.foreign and ask.app.gang else ():
@@ -237,7 +251,7 @@ class Committer:
         partition.ledger.hold(
             reservation, holding._replace(assignments=() if partition.unlimited_node else there)
         )
-        self.line.regroup(first)
+        self._regroup_holder(reservation)
         partition.version += 1
         partition.meter.steps += 40 + 10 * len(there)
         for hook in self.hooks.reserved:
@@ -250,13 +264,18 @@ class Committer:
         del partition.reservations[reservation], app.reservations[reservation]
         for ask in reservation.asks:
             ask.reservation = None
-        self.line.regroup(reservation.asks[0])
+        self._regroup_holder(reservation)
         if reservation.tier is Tier.VACANCY:
             partition.peers.discharge(reservation.asks[0])
         partition.version += 1
         self.count_slot(app)
         for hook in self.hooks.unreserved:
             hook(reservation)
+
+    def _regroup_holder(self, reservation: Reservation) -> None:
+        self.line.regroup(reservation.asks[0])
+        for ask in reservation.asks if reservation.app.parts else ():
+            self.partition.changes.member_moved(ask)
 
     # Applications
 

@@ -56,6 +56,8 @@ def update(
         _set_attributes(
             partition, node, {k: v for k, v in attributes.items() if k != NODE_TYPE} | kept, taints
         )
+        for member in [ask for ask in node.allocations if ask.terms.topology]:
+            partition.changes.member_moved(member)
         if partition.record.is_kept and node.attributes != old:
             partition.record.add(NodeChanged(partition.name, node_id, attributes=node.attributes))
     if capacity is not None and not node.unlimited and without_zeros(capacity) != node.capacity:

@@ -67,6 +67,7 @@ class Pass:
                     or shape.required_node
                     or group.app.reservations
                     or ((shape.peers or ask.terms.preferences) and has_preferences(partition, ask))
+                    or lane.demand.topology
                 ):
                     for limit in lane.limits:
                         if not limit.has_room(shape.amounts):

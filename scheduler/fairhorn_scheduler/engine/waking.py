@@ -15,6 +15,7 @@ from ..model.reservation import Tier
 from ..model.resources import Resources, Room, covers
 from ..model.shape import Shape
 from ..model.steps import Steps
+from ..model.topology import Members, home_of, settled_nodes
 from ..plan.free_now import may_borrow
 from ..plan.limits import passes
 from ..plan.trial import Trial
@@ -61,6 +62,9 @@ class Waker:
         for census in changes.censuses:
             for demand in parking.watching(census):
                 self._wake(demand)
+        for members in changes.parts:
+            self._follow_home(members)
+            yield
         for limit in changes.limits:
             lanes = parking.on_limit.get(limit, ())
             meter.steps += 2 * len(lanes)
@@ -104,9 +108,21 @@ class Waker:
             elif covers(most_free, (shape := demand.parts[0][0]).amounts):
                 if not is_few or self._takes(demand, shape, nodes):
                     self._wake(demand)
-                    if is_few and not (shape.peers or held):
+                    if is_few and not (shape.peers or held or demand.topology):
                         self._woken[demand] = None
                 yield
+
+    def _follow_home(self, members: Members) -> None:
+        """When a part comes to another domain, or is free again, what waits in it needs another look."""
+        app, partition = members.app, self._partition
+        settled = settled_nodes(app, members.key, None)
+        partition.meter.steps += 5 + len(settled) + len(members.asks) // 16
+        if (home := home_of(members.key, settled)) != members.last_home:
+            members.last_home = home
+            partition.outlook_version += bool(app.reservations)
+            partition.meter.steps += len(app.groups)
+            for group in app.groups.values():
+                self._wake(group.lane.demand)
 
     def _wake(self, demand: Demand) -> None:
         if demand in self._resting:

@@ -5,6 +5,7 @@ under the refusal, and opens again only when that changes. Neither step touches 
 so its cost does not depend on how much is waiting.
 """
 
+from collections import Counter
 from collections.abc import Hashable
 
 from ..model.ask import Ask
@@ -16,9 +17,19 @@ from ..model.reservation import Reservation, Standing, Tier
 
 def _shares_the_fate_of_plain_work(ask: Ask) -> bool:
     """Whether it finds no node, its own reserved one aside, when a like ask without peer rules finds none."""
+    if ask.terms.topology:
+        return False
     if (held := ask.reservation) is None:
         return ask.shape.peers is not None
     return ask.shape.peers is None and held.tier is Tier.ORDINARY and bool(held.nodes)
+
+
+def _topology_of(group: Group, asks: tuple[Ask, ...]) -> Hashable:
+    """Like gangs fare alike until they have members to stay beside."""
+    members = Counter([(ask.shape, ask.terms.topology) for ask in (*asks, *group.spares)])
+    if not any(parts for _, parts in members):
+        return None
+    return tuple(members.items()), None if group.together and not group.app.placed else group.app
 
 
 class Parking:
@@ -38,7 +49,9 @@ class Parking:
         standing = Standing.of((*asks, *group.spares))
         spares = parts_of(group.spares) if group.spares else ()
         # What a gang with spares starts with depends on its limits, so it shares its demand with no other.
-        demand = self._demand(parts_of(asks), standing, spares, head.reservation, app if spares else None)
+        topology = _topology_of(group, asks) if app.parts else None
+        demand = self._demand(parts_of(asks), standing, spares, head.reservation, app if spares else topology)
+        demand.topology = topology
         if demand.plain is None and not demand.is_gang and _shares_the_fate_of_plain_work(head):
             demand.plain = self._demand(((head.shape.plain, 1),), standing, (), None, None)
         key = app.limits, app.slots_needed()

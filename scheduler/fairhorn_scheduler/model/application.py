@@ -16,12 +16,15 @@ from .contender import Contender
 from .resources import Amounts, Resources, add, total_of
 
 if TYPE_CHECKING:
+    from fairhorn_contract.topology import Part
+
     from .clock import Timer
     from .demand import Group
     from .gang import Gang, Placeholders
     from .limit import Limit
     from .queue import Queue
     from .reservation import Reservation
+    from .topology import Members, PartKey
 
 _LOGGED_STATES = 32
 
@@ -67,6 +70,7 @@ class Application(Contender):
         "on_hold",
         "originators",
         "override",
+        "parts",
         "peak",
         "placed",
         "placed_placeholders",
@@ -80,6 +84,7 @@ class Application(Contender):
         "steps_up",
         "submitted_at",
         "timer",
+        "topology",
         "was_preempted",
     )
 
@@ -104,6 +109,8 @@ class Application(Contender):
         self.groups: dict[Hashable, Group] = {}
         self.gang: Gang | None = None
         self.placeholders: Placeholders | None = None
+        self.topology: Part | None = None
+        self.parts: dict[PartKey, Members] = {}
         self.reservations: dict[Reservation, None] = {}
         self.timer: Timer | None = None
         self.has_slot = False

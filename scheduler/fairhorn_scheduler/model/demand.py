@@ -52,6 +52,7 @@ class Demand:
         "reservation",
         "spares",
         "standing",
+        "topology",
         "total",
     )
 
@@ -71,6 +72,7 @@ class Demand:
         # The rest is kept by the parking. A single ask's demand has a plain one, without its peer rules and
         # its reservation; when that fits nowhere, all the lanes that it covers are parked at one stroke.
         self.plain: Demand | None = None
+        self.topology: Hashable = None  # all about its parts that bears on whether it fits
         self.lanes: dict[tuple[tuple[Limit, ...], tuple[Limit, ...]], Lane] = {}
         self.covered: set[Lane] = set()
         self.refusal: Refusal | None = None  # while it is parked for nodes

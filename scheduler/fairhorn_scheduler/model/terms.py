@@ -18,6 +18,7 @@ from fairhorn_contract.constraints import (
 )
 from fairhorn_contract.preferences import Preferences, parse_preferences
 from fairhorn_contract.text import quote
+from fairhorn_contract.topology import Part, encode_parts, parse_parts, parse_rank
 from fairhorn_contract.units import format_duration, parse_duration
 
 from ..config import QueueSettings
@@ -47,6 +48,8 @@ class Terms:
     open_ended: bool
     evict: Evict
     may_preempt: bool
+    topology: tuple[Part, ...]  # the parts that it is in, widest first
+    rank: float  # infinite unless given
     span: float = field(init=False)  # the runtime and the grace
     lasts: bool = field(init=False)  # whether there is a reason not to expect it to end
     has_rules: bool = field(init=False)  # constraints or preferences
@@ -58,6 +61,8 @@ class Terms:
         self.has_rules = self.constraints is not NO_CONSTRAINTS or self.preferences is not None
         # Text, because it remembers its hash and a tuple does not.
         self.manner = f"{self.spec.priority} {self.span} {self.may_preempt} {self.spec.placeholder}"
+        if self.topology:
+            self.manner += encode_parts(self.topology)
 
     def in_queue(self, settings: QueueSettings) -> Terms:
         """With the queue's runtime, if it declares none. Work that is tied to a node is left alone."""
@@ -71,6 +76,10 @@ class Terms:
         return (
             self if self.runtime == inf or tag.MAX_RUNTIME in self.spec.tags else replace(self, runtime=inf)
         )
+
+    def in_topology(self, whole: Part | None) -> Terms:
+        """As a member of an application that has a topology of its own."""
+        return replace(self, topology=(whole, *self.topology)) if whole else self
 
     def check_runtime(self, key: str, queue: str, settings: QueueSettings) -> None:
         if settings.max_runtime < self.runtime < inf:
@@ -127,6 +136,8 @@ class TermsReader:
             tags.get(tag.OPEN_ENDED) == tag.TRUE,
             _tag(tags, tag.EVICT, _evict, ""),
             (spec.may_preempt or bool(required_node)) and not never_preempts,
+            () if foreign else _tag(tags, tag.PARTS, parse_parts, ()),
+            _tag(tags, tag.RANK, parse_rank, inf),
         )
 
 

@@ -1,6 +1,6 @@
 """The chooser for preempting: the room that is cheapest to clear."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ..books.partition import Partition
@@ -14,7 +14,7 @@ from ..model.steps import Steps, finish
 from .chooser import Offer, Ranked, Rankings
 from .entitlement import Entitlement, Reach
 from .trial import Trial
-from .victims import NO_COST, Cost, Gangs, Victims, cost_of, interchangeable
+from .victims import NO_COST, Cost, Gangs, Victims, combined, cost_of, interchangeable
 
 
 class Evictable(NamedTuple):
@@ -128,6 +128,9 @@ class Cheapest:
             # So that the next like job does not find the same out again.
             self._rankings.revise(self._key(shape), node, offer.cost if offer else None)
         return offer
+
+    def total(self, costs: Sequence[Cost]) -> Cost:
+        return combined(costs)
 
     def victims(self, trial: Trial, lack: Iterable[str]) -> Victims:
         return Victims(trial, self._entitlement, self._gangs, self._contested.union(lack), self._is_needed)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left, insort
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from heapq import heappop, heappush
 from typing import Any, NamedTuple, Protocol
 
@@ -50,6 +50,9 @@ class Chooser(Protocol):
         """An upper bound of the room that its offers could make on a node."""
 
     def offer(self, trial: Trial, shape: Shape, node: Node) -> Offer | None: ...
+
+    def total(self, costs: Sequence[Any]) -> Any:
+        """What one or more offers cost together, so that domains can be compared."""
 
 
 class Candidates:

@@ -16,7 +16,8 @@ from .chooser import Rankings
 from .entitlement import Entitlement, ForQueue, ForRequiredNode, owed_queues
 from .few_victims import improve
 from .free_now import FreeNow
-from .packer import Packer, Plan, pack, replay
+from .packer import Packer, Plan, replay
+from .search import pack
 from .trial import TrialAfterReleases
 from .victims import Eviction, Gangs, interchangeable
 
@@ -99,7 +100,7 @@ class EvictionSearch:
         self, job: Job, entitlement: Entitlement, trial: TrialAfterReleases, blocking: tuple[Limit, ...]
     ) -> Steps[Plan | None]:
         shape, total = job.asks[0].shape, job.demand.total
-        is_plain = not (job.demand.is_gang or shape.peers or job.reservation)
+        is_plain = not (job.demand.is_gang or shape.peers or job.reservation or job.asks[0].terms.topology)
         failures = (
             self._failures.setdefault((entitlement.key, shape.filter, shape.required_node), [])
             if is_plain

@@ -18,7 +18,8 @@ from .cheapest import Cheapest, Survey
 from .chooser import Ranked
 from .entitlement import Entitlement
 from .free_now import FreeNow, Load, Whose
-from .packer import Plan, pack
+from .packer import Plan
+from .search import pack
 from .trial import Trial, TrialAfterReleases
 from .victims import Cost, combined, cost_of
 
@@ -102,9 +103,12 @@ class _Search:
 class _FreedToo(FreeNow):
     """Also ranks the nodes whose room exists only in the trial."""
 
-    def ranking(self, trial: Trial, shape: Shape) -> Steps[Iterable[Ranked]]:
+    def beyond_unheld(self, trial: Trial) -> list[list[Node]]:
         ledger = trial.partition.ledger
-        nodes = [*trial.touched(), *ledger.held_nodes, *(ask.node for ask in ledger.leaving if ask.node)]
+        return [[*trial.touched(), *ledger.held_nodes, *(ask.node for ask in ledger.leaving if ask.node)]]
+
+    def ranking(self, trial: Trial, shape: Shape) -> Steps[Iterable[Ranked]]:
+        (nodes,) = self.beyond_unheld(trial)
         trial.meter.steps += len(nodes)
         first = [Ranked(Load(Whose.OWN, -inf), node.id, node) for node in dict.fromkeys(nodes)]
         return chain(first, (yield from super().ranking(trial, shape)))

@@ -1,6 +1,6 @@
 """The chooser for placing: room that is free now, in the partition's node order."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 from math import inf
 from typing import NamedTuple
@@ -76,6 +76,15 @@ class FreeNow:
     def borrowed_nodes(self, trial: Trial, shape: Shape) -> list[Ranked]:
         held = trial.partition.ledger.held_nodes if self._may_borrow else self._passed
         return _in_order(trial, shape, held, Whose.BORROWED)
+
+    def total(self, costs: Sequence[Load]) -> Load:
+        return max(costs)
+
+    def beyond_unheld(self, trial: Trial) -> list[list[Node]]:
+        """The nodes that may offer more than their unheld room: without borrowing and, if it may, with."""
+        own = [*self._own, *trial.touched()]
+        held = trial.partition.ledger.held_nodes if self._may_borrow else self._passed
+        return [own, [*own, *held]] if held else [own]
 
     def _ranked(self, trial: Trial, shape: Shape) -> Iterator[Ranked]:
         partition = trial.partition

@@ -19,11 +19,11 @@ from ..model.reservation import Assignment, Holding
 from ..model.resources import Amounts, Resources, Room, add, amounts_of, excess, total_of
 from ..model.shape import Shape
 from ..model.steps import Steps, within
+from ..model.topology import keeps_to_domains
 from .chooser import Candidates, Chooser, Offer, Ranked
 from .trial import Trial
 
-_MOST_STEPS = 5_000_000
-_BACKTRACKING_MEMBERS = 12
+BACKTRACKING_MEMBERS = 12
 _BACKTRACKING_NODES = 8  # for each shape, or as many as there are members
 _BACKTRACKING_STEPS = 40_000
 
@@ -72,16 +72,7 @@ class Packing:
         )
 
 
-def pack(
-    trial: Trial, job: Job, chooser: Chooser, ceiling: Mapping[str, int] | None = None
-) -> Steps[Plan | Refusal]:
-    """A node for each ask, such that all fit at once. `ceiling` caps the total of a gang that has spares."""
-    packer = Packer(trial, chooser, ceiling or {})
-    outcome = yield from within(trial.meter, _MOST_STEPS, packer.pack(job))
-    return outcome or Refusal(gave_up=True)
-
-
-def replay(trial: Trial, assignments: Iterable[Assignment], chooser: Chooser) -> Steps[Plan | None]:
+def replay(trial: Trial, assignments: Sequence[Assignment], chooser: Chooser) -> Steps[Plan | None]:
     """An earlier plan as it would be now, if it still holds."""
     packing = Packing(trial)
     for ask, node in assignments:
@@ -91,7 +82,7 @@ def replay(trial: Trial, assignments: Iterable[Assignment], chooser: Chooser) ->
             return None
         packing.take(ask, ask.shape, offer)
         yield
-    return packing.plan()
+    return packing.plan() if keeps_to_domains(assignments) else None
 
 
 class Packer:
@@ -116,7 +107,7 @@ class Packer:
             packing = yield from self.fill(dict(reversed(kinds.items())), size, self._chooser, skipping=True)
             if len(packing.taken) == size:
                 return packing.plan()
-        if size > _BACKTRACKING_MEMBERS:
+        if size > BACKTRACKING_MEMBERS:
             return Refusal()
         plan = yield from within(self._trial.meter, _BACKTRACKING_STEPS, self._backtrack(kinds, size))
         return plan or Refusal()
@@ -355,6 +346,9 @@ class _Tightest:
 
     def most_room(self, trial: Trial, node: Node) -> Room:
         return self._chooser.most_room(trial, node)
+
+    def total(self, costs: Sequence[float]) -> float:
+        return sum(costs)
 
     def offer(self, trial: Trial, shape: Shape, node: Node) -> Offer | None:
         offer = self._chooser.offer(trial, shape, node)

@@ -4,7 +4,7 @@ Nodes are not all scored. They fall into classes that the attributes make equall
 gives each class in order. Only rules over small domains, such as hosts, are judged node by node.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from heapq import heappop, heappush, merge
 from math import inf
 from typing import NamedTuple
@@ -62,6 +62,12 @@ class Preferring:
     def offer(self, trial: Trial, shape: Shape, node: Node) -> Offer | None:
         offer = self._free.offer(trial, shape, node)
         return offer and offer._replace(cost=self._tastes[shape].rank(trial, node, offer.cost).cost)
+
+    def total(self, costs: Sequence[tuple[Whose, Dislike, float]]) -> Dislike:
+        return Dislike(*map(sum, zip(*(dislike for _, dislike, _ in costs), strict=True)))
+
+    def beyond_unheld(self, trial: Trial) -> list[list[Node]]:
+        return self._free.beyond_unheld(trial)
 
     def _ranked(self, trial: Trial, shape: Shape) -> Iterator[Ranked]:
         taste = self._tastes[shape]

@@ -1,6 +1,6 @@
 """The chooser for reserving and estimating: room that will be free soonest, once running work has ended."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from math import inf
 from typing import NamedTuple
@@ -17,8 +17,9 @@ from ..model.steps import Steps
 from .chooser import Offer, Ranked, Rankings
 from .forecast import Forecast
 from .limits import tightest
-from .packer import Plan, pack, replay
+from .packer import Plan, replay
 from .patience import Patience
+from .search import pack
 from .trial import Trial
 
 
@@ -104,6 +105,11 @@ class Soonest:
         shared = self._is_shared(chain(node.holds, reserved_against(node, shape)), self._own)
         wait = Wait(shared, until, not most.fits(shape.amounts), _distance(lack, shape) + len(displaced))
         return Offer(wait, node, displaced)
+
+    def total(self, costs: Sequence[Wait]) -> Wait:
+        """The longest wait. Among equal ones, the rack with 13 of 16 nodes free beats that with 12."""
+        worst = Wait(*map(max, zip(_AT_ONCE, *costs, strict=True)))
+        return worst._replace(distance=sum([each.distance for each in costs]))
 
     def _trial(self) -> Trial:
         return Trial(self._partition, None, self._job.demand.censuses())

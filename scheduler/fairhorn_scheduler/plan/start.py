@@ -7,8 +7,9 @@ from ..model.reservation import Asker, Reservation, Tier
 from ..model.steps import Steps, finish, within
 from .free_now import FreeNow
 from .limits import blocking_limit, full_slot, headroom, tightest
-from .packer import Plan, pack, replay
+from .packer import Plan, replay
 from .preferring import Preferring, has_preferences
+from .search import pack
 from .trial import Trial
 
 _STEPS_FOR_PREFERENCES = 2_000_000

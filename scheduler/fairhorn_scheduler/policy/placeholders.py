@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from itertools import islice
+from collections.abc import Iterator
+from itertools import chain, islice
+from math import inf
 
 from ..books.partition import Partition
 from ..books.peer_check import AS_IT_IS
@@ -17,6 +19,7 @@ from ..model.node import Node
 from ..model.reservation import Holding, Tier
 from ..model.resources import covers
 from ..model.steps import Steps
+from ..model.topology import keeps_to_domains
 from ..plan.packer import Plan
 from ..plan.start import find_start
 from ..plan.trial import Trial
@@ -142,10 +145,11 @@ class PlaceholderSwaps(Policy):
                 own.awaiting[ask] = None
 
     def _begin_swap(self, own: Placeholders, group: TaskGroup, real: Ask) -> bool:
-        large_enough = (each for each in group.spare if covers(dict(each.shape.amounts), real.shape.amounts))
+        spare = chain(_of_its_rank(real, group), group.spare)
+        large_enough = (each for each in spare if covers(dict(each.shape.amounts), real.shape.amounts))
         chosen = None
         for placeholder in islice(large_enough, max(_FEW_TRIES, self._tries)):
-            self._tries -= 1
+            self._tries -= 16 if real.terms.topology else 1
             if self._may_take_over(real, placeholder):
                 chosen = placeholder
                 break
@@ -162,7 +166,7 @@ class PlaceholderSwaps(Policy):
 
     def _may_take_over(self, real: Ask, placeholder: Ask) -> bool:
         node, shape = placeholder.node, real.shape
-        if node is None or not node.suits(shape):
+        if node is None or not (node.suits(shape) and keeps_to_domains([(real, node)])):
             return False
         if shape.peers is None:
             return True
@@ -180,7 +184,7 @@ class PlaceholderSwaps(Policy):
         # A drain does not stop it: the room is the gang's already.
         is_there = partition.has_node(node) and shape.required_node in ("", node.id)
         is_admitted = node.unlimited or (node.passes(shape.filter) and AS_IT_IS.allows(node, shape))
-        if is_large_enough and is_there and is_admitted:
+        if is_large_enough and is_there and is_admitted and keeps_to_domains([(real, node)]):
             own.task_groups[real.terms.spec.task_group].replaced += 1
             self.commit.place(real, node)
         else:
@@ -217,3 +221,9 @@ class PlaceholderSwaps(Policy):
         if ask.terms.spec.placeholder:
             own.task_groups[ask.terms.spec.task_group].timed_out += 1
         self.commit.time_out(ask, message)
+
+
+def _of_its_rank(real: Ask, group: TaskGroup) -> Iterator[Ask]:
+    """The placeholder that was placed with this member's neighbours in mind."""
+    rank = real.terms.rank
+    return islice((each for each in group.spare if each.terms.rank == rank), rank < inf)

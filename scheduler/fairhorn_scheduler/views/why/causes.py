@@ -10,7 +10,7 @@ from ...model.gang import Gang
 from ...model.limit import Limit
 from ...model.reservation import Asker
 from ...model.resources import Amounts, excess, shortfall, total_of
-from ...model.steps import Steps
+from ...model.steps import Steps, finish
 from ...plan.limits import headroom
 from ...plan.obstacles import awaited_releases
 from ...plan.packer import Plan
@@ -21,6 +21,7 @@ from .node_causes import held_part, node_causes, release_cause, reservation_caus
 from .scarcity import why_never_any
 from .standstill import lasting_work, only_drivers_run
 from .survey import Survey
+from .topology import find_squeeze, requires_a_domain
 from .work import GangWaits
 
 
@@ -48,7 +49,12 @@ def causes_of(survey: Survey, job: Job, outcome: Plan | Refusal | None = None) -
 def is_hopeless(survey: Survey, job: Job) -> bool:
     """Whether it is plain that no release would let the job start."""
     is_too_large = any(excess(limit.max, job.demand.least()) for limit in job.app.limits)
-    return is_too_large or bool(why_never_any(survey, job.demand))
+    if is_too_large or why_never_any(survey, job.demand):
+        return True
+    if job.spares or not requires_a_domain(survey.partition, job):
+        return False
+    squeeze = finish(find_squeeze(survey.partition, job))
+    return squeeze is not None and squeeze.is_hopeless
 
 
 def gang_causes(survey: Survey, ask: Ask, gang: Gang) -> Steps[list[Cause]]:

@@ -36,7 +36,7 @@ def imagined_job(
     shapes = yield from _shapes(partition, kinds)
     members: list[Ask] = []
     for terms, shape, (_, count) in zip(kinds, shapes, asks, strict=True):
-        terms = terms.in_queue(app.queue.settings)
+        terms = terms.in_queue(app.queue.settings).in_topology(app.topology)
         for _ in range(count):
             ask = Ask(f"ask {len(members) + 1}", terms, min(now, terms.created_at or now), len(members))
             ask.app, ask.shape = app, shape
@@ -53,6 +53,7 @@ def _application(partition: Partition, spec: ApplicationSpec) -> Application:
         queue.limit, queue.path_up = copy(queue.limit), (queue, *queue.path_up[1:])
         queue.configure(config)
     app = Application(spec, queue, partition.clock.now)
+    app.topology = tags.topology
     app.gang = Gang(size=tags.gang_min) if tags.gang_min else None
     _, app.accounts = accounts_for(spec, queue, attach=False)
     app.limits = tuple(limit for limit in app.accounts if limit.max)

@@ -20,8 +20,9 @@ from ...plan.start import find_nodes
 from ...plan.trial import Trial
 from . import phrases
 from .answers import Cause, Reason
-from .scarcity import why_never
+from .scarcity import why_never, why_never_any
 from .survey import Survey
+from .topology import domain_cause, requires_a_domain
 
 
 class _Tally(NamedTuple):
@@ -35,6 +36,11 @@ def node_causes(survey: Survey, job: Job, refusal: Refusal) -> Steps[list[Cause]
     """For a job that `find_nodes` has refused."""
     partition = survey.partition
     trial = Trial(partition, job.asker())
+    if requires_a_domain(partition, job) and not (refusal.gave_up or why_never_any(survey, job.demand)):
+        if not isinstance(plan := (yield from find_nodes(partition, job, None)), Plan):
+            return [(yield from domain_cause(partition, job))]
+        if causes := _reserved(trial, plan.assignments):
+            return causes
     if len(job.asks) == 1:
         return _single(survey, job.asks[0], trial)
     if refusal.gave_up:

@@ -3,27 +3,45 @@
 from collections.abc import Iterable
 from itertools import islice
 
+from ...books.partition import Partition
 from ...books.peer_check import AS_IT_IS
-from ...model.demand import Demand, Parts
+from ...model.demand import Demand, Job, Parts
 from ...model.node import Node
 from ...model.reservation import Reservation
 from ...model.resources import Amounts, add, covers, shortfall
 from ...model.shape import Shape
+from ...model.steps import finish, within
+from ...plan.packer import Plan
+from ...plan.start import find_nodes
 from . import phrases
 from .answers import Reason
 from .survey import Pool, Stock, Survey
+from .topology import find_squeeze, requires_a_domain, steady_message
 
 Verdict = tuple[Reason, str]
+STEPS_FOR_A_TRY = 20_000
 _SAMPLED_NODES = 64
 _HELD: Verdict = Reason.RESERVATION, "the room on the nodes that could take it is reserved for other work"
 
 
-def why_no_nodes(survey: Survey, demand: Demand, own: Reservation | None) -> Verdict:
+def why_no_nodes(survey: Survey, job: Job) -> Verdict:
+    demand, own = job.demand, job.reservation
     if message := why_never_any(survey, demand):
         return Reason.NODES, message
+    if requires_a_domain(survey.partition, job):
+        return _crowded_out_of_domains(survey.partition, job)
     if demand.is_gang:
         return _crowded_out_gang(survey, demand, own)
     return _crowded_out(survey, demand.parts[0][0])
+
+
+def _crowded_out_of_domains(partition: Partition, job: Job) -> Verdict:
+    squeeze = finish(find_squeeze(partition, job))
+    if squeeze is None and partition.ledger.held_nodes:
+        unhindered = finish(within(partition.meter, STEPS_FOR_A_TRY, find_nodes(partition, job, None)))
+        if isinstance(unhindered, Plan):
+            return _HELD
+    return Reason.NODES, steady_message(job, squeeze)
 
 
 def _is_gang(parts: Parts) -> bool:

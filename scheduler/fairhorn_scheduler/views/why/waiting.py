@@ -18,12 +18,11 @@ from .allowance import Allowance, Stop
 from .answers import Reason, WaitingAsks
 from .estimates import FOR_A_WATCH, Estimates
 from .holds import hold_causes
-from .scarcity import Verdict, why_no_nodes
+from .scarcity import STEPS_FOR_A_TRY, Verdict, why_no_nodes
 from .survey import Survey
 from .work import NOT_REACHED, GangWaits, Lot, by_age, lots_of
 
 _AWAITS_VICTIMS = "the resource manager has yet to confirm the release of work that makes room for it"
-_STEPS_FOR_A_TRY = 20_000
 
 
 def waiting_in(
@@ -114,7 +113,7 @@ class _Reasons:
         if demand not in self._verdicts:
             is_refused = self._is_refused(lot, demand)
             self._verdicts[demand] = (
-                why_no_nodes(self._survey, demand, demand.reservation)
+                why_no_nodes(self._survey, lot.job(lot.asks[0]))
                 if is_refused
                 else (Reason.IN_LINE, NOT_REACHED)
             )
@@ -126,7 +125,7 @@ class _Reasons:
             return True
         job = lot.job(lot.asks[0])
         search = find_nodes(self._partition, job, job.asker())
-        return isinstance(finish(within(self._partition.meter, _STEPS_FOR_A_TRY, search)), Refusal)
+        return isinstance(finish(within(self._partition.meter, STEPS_FOR_A_TRY, search)), Refusal)
 
     def _for_limit(self, lot: Lot, demand: Demand, stop: Stop) -> Verdict:
         limits = lot.asks[0].app.limits
