@@ -230,7 +230,7 @@ class Conversation:
         for placement in response.new:
             work = ledger.work.get((placement.applicationID, placement.allocationKey))
             if work and work.sent:
-                ledger.placed(work, placement.nodeID)
+                ledger.placed(work, placement.nodeID, placement.allocationTags)
         for release in response.released:
             work = ledger.work.get((release.applicationID, release.allocationKey))
             if work and work.sent:

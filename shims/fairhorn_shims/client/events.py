@@ -1,6 +1,7 @@
 """What the client tells a shim."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import TypeAlias
 
@@ -21,6 +22,7 @@ class Placed:
     application_id: str
     key: str
     node_id: str
+    tags: Mapping[str, str] = field(default_factory=dict, hash=False)  # those that name its devices
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,9 +1,9 @@
 """The state that the shim wants, kept up to date by its calls and by the scheduler's decisions. No I/O."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from fairhorn_contract.tags import CONSTRAINTS, EVICT, OVERRIDE
+from fairhorn_contract.tags import CONSTRAINTS, DEVICES, EVICT, GRANTS, OVERRIDE
 from fairhorn_shims.client.events import (
     AllocationRejected,
     ApplicationChanged,
@@ -105,8 +105,9 @@ class Ledger:
 
     # The scheduler's decisions, about records that it has been sent.
 
-    def placed(self, work: WorkRecord, node_id: str) -> None:
+    def placed(self, work: WorkRecord, node_id: str, tags: Mapping[str, str]) -> None:
         if work.node_id == node_id:
+            work.device_tags = work.device_tags or _device_tags(tags)
             return
         node = self.nodes.get(node_id)
         if work.node_id or work.revised or not (node and node.sent):
@@ -114,9 +115,10 @@ class Ledger:
             self._send_afresh(work)
             return
         self._set_node(work, node)
+        work.device_tags = given = _device_tags(tags)
         if work.spec.placeholder:
             self.apps[work.id[0]].gang_decided = True
-        self.inbox.post((Placed, work.id), Placed(*work.id, node_id))
+        self.inbox.post((Placed, work.id), Placed(*work.id, node_id, dict(given)))
 
     def released(self, work: WorkRecord, reason: Termination, message: str) -> None:
         if reason is Termination.STOPPED_BY_RM:
@@ -243,6 +245,7 @@ class Ledger:
         self.changes.work[work] = None
         if spec.node_id:
             self._set_node(work, self.nodes[spec.node_id])
+            work.device_tags = _device_tags(spec.tags)
         if app:
             app.work[work.id] = work
             app.used = True
@@ -257,6 +260,8 @@ class Ledger:
             return
         if spec.node_id and not work.node_id:
             self._set_node(work, self.nodes[spec.node_id])
+        if spec.node_id and (given := _device_tags(spec.tags)):
+            work.device_tags = {**(work.device_tags or {}), **given}
         work.spec = spec
         work.revised = not work.node_id and work.sent is not None
         self.changes.work[work] = None
@@ -277,6 +282,8 @@ class Ledger:
     def _send_afresh(self, work: WorkRecord) -> None:
         """Release what the scheduler holds and send the allocation again, with its place in line."""
         spec = replace(work.spec, node_id=work.node_id if self._is_running(work) else "")
+        if spec.node_id and work.device_tags:
+            spec = replace(spec, tags={**spec.tags, **work.device_tags})
         self._drop_work(work)
         self._add_work(spec, work.created_at)
         self.changes.repairs = True
@@ -368,6 +375,10 @@ class Ledger:
         self.inbox.retract((ApplicationOverridden, app_id))
         for state in _STATES:
             self.inbox.retract((ApplicationChanged, app_id, state))
+
+
+def _device_tags(tags: Mapping[str, str]) -> dict[str, str]:
+    return {name: tags[name] for name in (DEVICES, GRANTS) if name in tags} if tags else {}
 
 
 def _fixed_part(ask: Allocation) -> Allocation:

@@ -4,6 +4,7 @@ Removing something and putting it again makes a new record. A record is `sent` o
 scheduler had to say about its predecessor has arrived, so a response about an unsent record is stale.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -47,6 +48,7 @@ class WorkRecord:
     created_at: float
     node_id: str = ""
     started_at: float = 0.0
+    device_tags: Mapping[str, str] | None = None  # of its placement, unless the shim has since put others
     sent: Allocation | None = None
     accepted: Allocation | None = None
     revised: bool = False  # a placement may have been made for an earlier version of this ask

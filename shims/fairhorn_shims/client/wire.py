@@ -110,6 +110,7 @@ def allocation(work: WorkRecord) -> si.Allocation:
         tags[FOREIGN] = "default"
     if work.node_id:
         tags[STARTED_AT] = f"{work.started_at:.6f}"
+        tags.update(work.device_tags or ())
         if work.stopping:
             tags[STOPPING] = "true"
     if work.sent and CONSTRAINTS in work.sent.tags:
