@@ -132,6 +132,9 @@ class ControlPlane:
             "authorization-mode": "RBAC",
             "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",  # they rely on controllers
             "enable-admission-plugins": "OwnerReferencesPermissionEnforcement",  # as on OpenShift
+            "feature-gates": "DRAConsumableCapacity=true,DRADeviceTaints=true,DRAPartitionableDevices=true,"
+            "DRAExtendedResource=true,DRADeviceBindingConditions=true",  # all on from 1.36
+            "runtime-config": "resource.k8s.io/v1alpha3=true",
             "profiling": "false",
         }
         self._apiserver = self._run(self._apiserver_program, flags, "apiserver.log")

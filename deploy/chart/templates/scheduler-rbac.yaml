@@ -26,6 +26,9 @@
 - apiGroups: [storage.k8s.io]
   resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
   verbs: [list, watch]
+- apiGroups: [resource.k8s.io]
+  resources: [deviceclasses, devicetaintrules, resourceclaims, resourceslices]
+  verbs: [list, watch]
 {{- range .podGroups }}
 - apiGroups: [{{ include "fairhorn.podGroupApi" . }}]
   resources: [podgroups]
@@ -47,6 +50,13 @@
 - apiGroups: [""]
   resources: [pods/status, persistentvolumeclaims, persistentvolumes]
   verbs: [patch]
+- apiGroups: [resource.k8s.io]
+  resources: [resourceclaims]
+  verbs: [get, patch]
+# From Kubernetes 1.36, to write an allocation takes `binding` as well as `status`.
+- apiGroups: [resource.k8s.io]
+  resources: [resourceclaims/status, resourceclaims/binding]
+  verbs: [patch, update]
 - apiGroups: [fairhorn.io]
   resources: [queues]
   verbs: [get, list, watch, create, patch, delete]

@@ -166,6 +166,12 @@ class WorkloadReference(Part, frozen=True):
     pod_group_replica_key: str = ""
 
 
+class ClaimEntry(Named, frozen=True):
+    """Of a pod's `resourceClaims` or `resourceClaimStatuses`."""
+
+    resource_claim_name: str = ""
+
+
 class PodSpec(Part, frozen=True):
     scheduler_name: str = ""
     node_name: str = ""
@@ -189,7 +195,7 @@ class PodSpec(Part, frozen=True):
     host_users: bool | None = None
     image_pull_secrets: tuple[Named, ...] = ()
     scheduling_gates: tuple[Named, ...] = ()
-    resource_claims: tuple[Named, ...] = ()
+    resource_claims: tuple[ClaimEntry, ...] = ()
     scheduling_group: SchedulingGroup | None = None
     workload_ref: WorkloadReference | None = None
 
@@ -217,6 +223,8 @@ class PodStatus(Part, frozen=True):
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     resources: Requirements | None = None
     allocated_resources: Quantities = {}
+    resource_claim_statuses: tuple[ClaimEntry, ...] = ()
+    extended_resource_claim_status: Part | None = None
 
 
 class Pod(KubeObject):

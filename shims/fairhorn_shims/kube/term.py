@@ -9,6 +9,7 @@ import structlog
 from fairhorn_shims.kube.answers.owned_nodes import OwnedNodes
 from fairhorn_shims.kube.configuration import ConfigSource
 from fairhorn_shims.kube.context import Context
+from fairhorn_shims.kube.devices.tracker import Devices
 from fairhorn_shims.kube.extension import Extension
 from fairhorn_shims.kube.gangs import Gangs
 from fairhorn_shims.kube.inbound.daemons import Daemons
@@ -31,11 +32,11 @@ from fairhorn_shims.kube.storage.tracker import Volumes
 log = structlog.get_logger()
 
 
-def _extensions(context: Context, mirror: Mirror, promises: Promises) -> list[Extension]:
+def _extensions(context: Context, mirror: Mirror, promises: Promises, devices: Devices) -> list[Extension]:
     extensions = [Recount(context, mirror), QuotaUpdates(context, mirror), Gangs(context, mirror)]
     extensions += [DisruptionBudgets(context, mirror.pods), StrandedPods(context, mirror.pods)]
     extensions += [promises, Daemons(context, mirror, promises)]
-    extensions.append(Volumes(context, mirror))  # after gangs, whose task groups it looks at
+    extensions += [Volumes(context, mirror), devices]  # after gangs, whose task groups they look at
     if context.options.observe:
         return extensions
     return [QueueLabels(context), *extensions, QueueStatus(context)]
@@ -64,6 +65,7 @@ class Term:
             self._follow_configuration,
         ]
         pods, promises = self.mirror.pods, Promises(context, self.mirror)
+        devices = Devices(context, self.mirror)
         if context.options.observe:
             observer = Observer(context, pods)
             self._workers += [
@@ -71,12 +73,15 @@ class Term:
                 Decisions(context, self.mirror, self.names, observer, observer).run,
             ]
         else:
-            binder, stopper = Binder(context, self.mirror, promises), Stopper(context, pods, self.names)
+            binder, stopper = (
+                Binder(context, self.mirror, promises, devices),
+                Stopper(context, pods, self.names),
+            )
             self._waiting = WaitingReporter(context, pods, self.names)
             decisions = Decisions(context, self.mirror, self.names, binder, stopper)
             self._workers += [binder.run, stopper.run, self._waiting.run, decisions.run]
         context.extensions.extend(
-            [self.names, self.owned_nodes, *_extensions(context, self.mirror, promises)]
+            [self.names, self.owned_nodes, *_extensions(context, self.mirror, promises, devices)]
         )
         context.extensions.append(self.overrides)  # last: it goes by the application that the rest chose
 

@@ -75,7 +75,8 @@ class Mirror:
     def put_node(self, name: str) -> None:
         if view := self.nodes.get(name):
             is_open = view.owned and name not in self.closed
-            node = client.Node(name, view.capacity, attributes=view.attributes, schedulable=is_open)
+            attributes = view.attributes | view.devices
+            node = client.Node(name, view.capacity, attributes=attributes, schedulable=is_open)
             self._context.client.put_node(node)
 
     def pods_on(self, node: str) -> list[PodRecord]:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 import structlog
 
 from fairhorn_contract.constraints import Constraints
-from fairhorn_contract.tags import EVICT, STOPPING
+from fairhorn_contract.tags import EVICT, GRANTS, STOPPING
 from fairhorn_shims.client import Allocation
 from fairhorn_shims.kube.context import Context
 from fairhorn_shims.kube.inbound.applications import Applications
@@ -214,7 +214,7 @@ def _is_news(record: PodRecord, allocation: Allocation, constraints: Constraints
         sent is None
         or record.allocated_on != allocation.node_id
         or sent.resources != allocation.resources
-        or any(sent.tags.get(tag) != allocation.tags.get(tag) for tag in (STOPPING, EVICT))
+        or any(sent.tags.get(tag) != allocation.tags.get(tag) for tag in (STOPPING, EVICT, GRANTS))
         or record.constraints is None
         or not record.constraints.affects_others_like(constraints)
     )

@@ -3,12 +3,14 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import structlog
 
 from fairhorn_contract.tags import GANG_MIN
 from fairhorn_shims.kube.context import Context
+from fairhorn_shims.kube.devices.tracker import Devices
 from fairhorn_shims.kube.inbound.mirror import Mirror
 from fairhorn_shims.kube.inbound.promises import Promises
 from fairhorn_shims.kube.objects import Pod
@@ -54,11 +56,12 @@ class _Binding:
 
 
 class Binder:
-    def __init__(self, context: Context, mirror: Mirror, promises: Promises) -> None:
+    def __init__(self, context: Context, mirror: Mirror, promises: Promises, devices: Devices) -> None:
         self._context = context
         self._mirror = mirror
         self._pods = mirror.pods
         self._promises = promises
+        self._devices = devices
         self._stalls = Stalls()
         self._queue = WorkQueue[_Binding](self._step, workers=CONCURRENCY)
         self._short_gangs: dict[App, None] = {}
@@ -66,13 +69,17 @@ class Binder:
         self._in_flight = 0
         self._drained = asyncio.Event()
 
-    def bind(self, record: PodRecord, node: str) -> None:
+    def bind(self, record: PodRecord, node: str, tags: Mapping[str, str]) -> None:
         binding = _Binding(record, self._pods.place(record, node), self._mirror.nodes[node])
         if claim_keys(record.pod) or attachable(record.pod, self._context.cluster.storage):
             binding.provisioning = Provisioning(self._context, node, binding.node.attributes)
-            # At once, so that a gang's members all have their volumes before any of them is written.
+        if binding.provisioning or record.pod.spec.resource_claims:
+            # At once, so that a gang's members all have their volumes and devices before any is written.
             try:
-                binding.provisioning.reserve(record.pod)
+                if record.pod.spec.resource_claims:
+                    self._devices.take(record, tags)
+                if binding.provisioning:
+                    binding.provisioning.reserve(record.pod)
                 self._pods.reconcile(record)
             except Held as held:
                 self._misplaced(record, held)
@@ -121,6 +128,7 @@ class Binder:
                 ready = await self._resolve(binding)
             else:
                 ready = await self._prepare(binding)
+                self._call_off_short_gangs()
             if ready and self._is_wanted(binding) and self._still_has_room(binding):
                 await self._attempt(binding)
         except ApiError as error:
@@ -161,10 +169,10 @@ class Binder:
         if self._node_has_changed(binding):
             self._pods.ask_again(record)
             return False
-        if binding.provisioning is None:
-            return True
         try:
-            if await binding.provisioning.advance(record.pod):
+            if await self._devices.advance(record) and (
+                binding.provisioning is None or await binding.provisioning.advance(record.pod)
+            ):
                 return True
             self._queue.add(binding, after=_PROVISIONING_POLL_SECONDS)
         except Held as held:

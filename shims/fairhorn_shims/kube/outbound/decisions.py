@@ -1,5 +1,6 @@
 """Acts on each of the scheduler's events."""
 
+from collections.abc import Mapping
 from typing import Protocol
 
 import structlog
@@ -28,7 +29,7 @@ _GANG_TIMEOUT = "ResourceReservationTimeout"
 
 
 class Binds(Protocol):
-    def bind(self, record: PodRecord, node: str) -> None: ...
+    def bind(self, record: PodRecord, node: str, tags: Mapping[str, str]) -> None: ...
 
 
 class Stops(Protocol):
@@ -55,7 +56,7 @@ class Decisions:
     def _handle(self, event: Event) -> None:
         match event:
             case Placed() if record := self._pods.records.get(event.key):
-                self._binder.bind(record, event.node_id)
+                self._binder.bind(record, event.node_id, event.tags)
             case ReleaseRequested() if record := self._pods.records.get(event.key):
                 self._stopper.stop(record, event)
             case Released() if record := self._pods.records.get(event.key):

@@ -1,5 +1,7 @@
 """`--observe`: reports what would be done with each pod, in place of doing it."""
 
+from collections.abc import Mapping
+
 import structlog
 
 from fairhorn_shims.client import ReleaseRequested
@@ -24,7 +26,7 @@ class Observer:
     async def run(self) -> None:
         await self._work.run()
 
-    def bind(self, record: PodRecord, node: str) -> None:
+    def bind(self, record: PodRecord, node: str, tags: Mapping[str, str]) -> None:
         log.info("would bind", pod=record.pod.full_name, node=node)
 
     def stop(self, record: PodRecord, request: ReleaseRequested) -> None:

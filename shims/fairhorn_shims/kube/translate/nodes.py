@@ -1,6 +1,6 @@
 """A Node as capacity and attributes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fairhorn_contract.constraints import CORDON, Taint, encode_taints
 from fairhorn_contract.preferences import MAX_SOFT_TAINTS
@@ -22,6 +22,8 @@ class NodeView:
     attributes: dict[str, str]
     # False for a node outside the selector, which is there only so that its pods count in constraints.
     owned: bool = True
+    # More attributes. They change with other pods' claims, which is no reason to place a pod again.
+    devices: dict[str, str] = field(default_factory=dict)
 
 
 def node_view(node: Node) -> NodeView:
