@@ -73,6 +73,23 @@ def parse_duration(text: str) -> float:
     return (-total if text.startswith("-") else total) / 10**9
 
 
+def parse_hours(resource: str, text: str) -> int:
+    """A stored amount times seconds. `5000h` is 5,000 of a resource for an hour, and `2Tih` 2Ti for one."""
+    match = _QUANTITY.fullmatch(text.strip()[:-1].rstrip()) if len(text) <= _LONGEST else None
+    if match is None or not text.strip().endswith("h"):
+        raise ValueError(f"{quote(text)} is not a number of hours such as 5000h, or for bytes 64Tih")
+    number, suffix = match.groups()
+    return round(Fraction(number) * parse_quantity(resource, f"1{suffix}") * 3600)
+
+
+def format_hours(resource: str, amount_seconds: float) -> str:
+    """As `parse_hours` reads it, to two decimals."""
+    hours = Fraction(amount_seconds) / 3600
+    if is_in_bytes(resource):
+        return format_quantity(resource, round(hours)) + "h"
+    return _decimal(round(hours * 100 / parse_quantity(resource, "1")), 2) + "h"
+
+
 def is_in_bytes(resource: str) -> bool:
     return resource.startswith(_BYTE_TYPES)
 

@@ -52,6 +52,8 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """An operator has put its application on hold."""
     REASON_QUEUE_PAUSED: _Reason.ValueType  # 12
     """Its queue, or one above it, has `fairhorn.paused`."""
+    REASON_BUDGET: _Reason.ValueType  # 10
+    """Too little is left of a queue's budget. The message has the date on which it renews."""
 
 class Reason(_Reason, metaclass=_ReasonEnumTypeWrapper): ...
 
@@ -78,6 +80,8 @@ REASON_HELD: Reason.ValueType  # 11
 """An operator has put its application on hold."""
 REASON_QUEUE_PAUSED: Reason.ValueType  # 12
 """Its queue, or one above it, has `fairhorn.paused`."""
+REASON_BUDGET: Reason.ValueType  # 10
+"""Too little is left of a queue's budget. The message has the date on which it renews."""
 Global___Reason: _TypeAlias = Reason  # noqa: Y015
 
 @_typing.final
@@ -507,6 +511,7 @@ class Queue(_message.Message):
     MAX_APPLICATIONS_FIELD_NUMBER: _builtins.int
     STARTING_APPLICATIONS_FIELD_NUMBER: _builtins.int
     PAUSED_FIELD_NUMBER: _builtins.int
+    BUDGET_FIELD_NUMBER: _builtins.int
     partition: _builtins.str
     path: _builtins.str
     leaf: _builtins.bool
@@ -535,6 +540,10 @@ class Queue(_message.Message):
     def allocated(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]: ...
     @_builtins.property
     def pending(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]: ...
+    @_builtins.property
+    def budget(self) -> Global___Budget:
+        """The queue's own, which covers all below it."""
+
     def __init__(
         self,
         *,
@@ -554,14 +563,140 @@ class Queue(_message.Message):
         max_applications: _builtins.int = ...,
         starting_applications: _builtins.int = ...,
         paused: _builtins.bool = ...,
+        budget: Global___Budget | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocated", b"allocated", "allocations", b"allocations", "draining", b"draining", "guaranteed", b"guaranteed", "leaf", b"leaf", "managed", b"managed", "max", b"max", "max_applications", b"max_applications", "partition", b"partition", "path", b"path", "paused", b"paused", "pending", b"pending", "running_applications", b"running_applications", "starting_applications", b"starting_applications", "waiting_applications", b"waiting_applications", "waiting_asks", b"waiting_asks"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocated", b"allocated", "allocations", b"allocations", "budget", b"budget", "draining", b"draining", "guaranteed", b"guaranteed", "leaf", b"leaf", "managed", b"managed", "max", b"max", "max_applications", b"max_applications", "partition", b"partition", "path", b"path", "paused", b"paused", "pending", b"pending", "running_applications", b"running_applications", "starting_applications", b"starting_applications", "waiting_applications", b"waiting_applications", "waiting_asks", b"waiting_asks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Queue: _TypeAlias = Queue  # noqa: Y015
+
+@_typing.final
+class Budget(_message.Message):
+    """In amounts times seconds. Each map has every resource of the budget."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class TotalEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class SpentEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class PromisedEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class LeftEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    PERIOD_FIELD_NUMBER: _builtins.int
+    RENEWS_AT_FIELD_NUMBER: _builtins.int
+    TOTAL_FIELD_NUMBER: _builtins.int
+    SPENT_FIELD_NUMBER: _builtins.int
+    PROMISED_FIELD_NUMBER: _builtins.int
+    LEFT_FIELD_NUMBER: _builtins.int
+    period: _builtins.str
+    """day, week or month."""
+    renews_at: _builtins.float
+    @_builtins.property
+    def total(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]: ...
+    @_builtins.property
+    def spent(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]: ...
+    @_builtins.property
+    def promised(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """To work that runs or holds a reservation, by its declared runtime."""
+
+    @_builtins.property
+    def left(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """Not below zero."""
+
+    def __init__(
+        self,
+        *,
+        period: _builtins.str = ...,
+        renews_at: _builtins.float = ...,
+        total: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        spent: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        promised: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        left: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["left", b"left", "period", b"period", "promised", b"promised", "renews_at", b"renews_at", "spent", b"spent", "total", b"total"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Budget: _TypeAlias = Budget  # noqa: Y015
 
 @_typing.final
 class Node(_message.Message):

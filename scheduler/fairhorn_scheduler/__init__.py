@@ -9,6 +9,8 @@ from fairhorn_contract.overrides import Override
 from .config import Config, ConfigError, load_config
 from .config.app_tags import is_forced as is_forced
 from .config.placement import RECOVERY_QUEUE as RECOVERY_QUEUE
+from .engine.recall import PastQuestion as PastQuestion
+from .engine.recall import PastUse as PastUse
 from .messages import (
     ApplicationSpec,
     AppState,
@@ -44,6 +46,7 @@ from .record import ReleaseConfirmed as ReleaseConfirmed
 from .scheduler import Scheduler
 from .views.frozen import ApplicationView as ApplicationView
 from .views.frozen import AskView as AskView
+from .views.frozen import BudgetView as BudgetView
 from .views.frozen import Fault as Fault
 from .views.frozen import NodeView as NodeView
 from .views.frozen import PartitionView as PartitionView

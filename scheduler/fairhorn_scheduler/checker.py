@@ -6,11 +6,13 @@ from math import inf
 
 from fairhorn_contract.constraints import matches
 
+from .books.over_time import bill_held_by
 from .books.partition import Partition
 from .line.line import Line, rank_of
 from .line.parking import Parking
 from .model.application import Application
 from .model.ask import Ask, Ending, age_order
+from .model.budget import bill_of
 from .model.contender import Contender
 from .model.demand import Group, parts_of
 from .model.limit import Limit
@@ -28,7 +30,7 @@ class Miscount(AssertionError):
 def check(scheduler: Scheduler) -> None:
     """Raises Miscount at the first book that is wrong."""
     for engine in scheduler._engines.values():
-        for recount in (_nodes, _index, _applications, _limits, _reservations, _peers, _topology):
+        for recount in (_nodes, _index, _applications, _limits, _budgets, _reservations, _peers, _topology):
             recount(engine.partition)
         _line(engine.partition, engine.commit.line)
         _parking(engine.partition, engine.commit.line.parking)
@@ -143,6 +145,47 @@ def _limits(partition: Partition) -> None:
         _same_amounts(f"what is held at {limit}", limit.held, total_of(held.total for held in holds))
 
 
+def _budgets(partition: Partition) -> None:
+    """What was spent is past, and cannot be recounted from the present. Tests keep a count of their own."""
+    for queue in partition.queues.by_path.values():
+        own = [
+            each
+            for above in queue.path_up
+            for each in partition.over_time.tallies.get(above.path, {}).values()
+        ]
+        _same(f"the tallies of {queue.path}", queue.tallies, tuple(own))
+        _same(
+            f"the budgets over {queue.path}",
+            queue.budgets,
+            tuple(q.budget for q in queue.path_up if q.budget),
+        )
+        for tally in partition.over_time.tallies.get(queue.path, {}).values():
+            _same(f"what a tally of {queue.path} follows", id(tally.used), id(queue.used))
+    for budget in partition.over_time.budgets():
+        asks = [ask for ask in _placed(partition) if not ask.foreign and budget in ask.app.queue.budgets]
+        _same(
+            f"who has promised under {budget}",
+            set(budget.promises),
+            {a for a in asks if a.terms.runtime < inf and not a.leaving},
+        )
+        tick = budget.spending.tick
+        promised: Resources = {}
+        carried: Resources = {}
+        for ask, end in budget.promises.items():
+            add(promised, ask.shape.amounts, end - tick)
+            add(carried, ask.shape.amounts, max(0, end - budget.carried_from))
+        for name in budget.total:
+            _same(f"what is promised of {budget}", budget.promised(name, tick), max(0, promised.get(name, 0)))
+        _same_amounts(f"what is carried over {budget}", budget.carried, carried)
+        bills = {held: bill_held_by(held) for held in partition.reservations if held.tier is not Tier.VACANCY}
+        _same(
+            f"who holds {budget}",
+            set(budget.reserved_for),
+            {held for held, bill in bills.items() if bill and budget in bill.budgets},
+        )
+        _same_amounts(f"what is held of {budget}", budget.reserved, total_of(budget.reserved_for.values()))
+
+
 def _reservations(partition: Partition) -> None:
     by_app = {held for app in partition.apps.values() for held in app.reservations}
     _same("the reservations", set(partition.reservations), by_app)
@@ -198,6 +241,7 @@ def _line(partition: Partition, line: Line) -> None:
             {ask.reservation for ask in group.asks},
             {group.lane.demand.reservation},
         )
+        _same(f"the bill of {group.app.id}", group.lane.bill, bill_of(group.next_job().asks, group.spares))
         if group.together:
             _same("the shapes of a gang", parts_of(group.asks), group.lane.demand.parts)
         else:

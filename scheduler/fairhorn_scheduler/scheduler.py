@@ -9,6 +9,7 @@ from .config import Config, ConfigError, PartitionConfig, Problem
 from .engine import applications, nodes, overrides
 from .engine.asks import AskIntake
 from .engine.commit import Committer
+from .engine.recall import Recall
 from .engine.reload import reconfigure
 from .engine.scheduling import Pass
 from .messages import ApplicationSpec, AskSpec, Decision, Rejected, Termination
@@ -35,12 +36,15 @@ class Scheduler:
     `Rejected` has changed nothing. Commands that si.v1 cannot answer ignore what they do not know.
     """
 
-    def __init__(self, config: Config, now: float = 0.0) -> None:
+    def __init__(self, config: Config, now: float = 0.0, *, epoch: float = 0.0) -> None:
+        """Times are seconds after the Unix time `epoch`. Only the periods of budgets depend on that."""
         self.config = config
         self.partitions: dict[str, Partition] = {}
         self.reader = Reader(self.partitions)
         self.record = Record()
+        self.recall = Recall(self.partitions)
         self._clock = Clock(now)
+        self._clock.epoch = epoch
         self._engines: dict[str, _Engine] = {}
         self._timers_are_due = False
         self._reloads = 0

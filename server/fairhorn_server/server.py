@@ -16,6 +16,7 @@ from fairhorn_scheduler.config import MAX_BYTES, Config, load_config
 from .driver.registry import Registry
 from .errors import StartupError
 from .garbage import tune_garbage_collector
+from .history.recall import Recaller
 from .history.service import History
 from .logs import log
 from .reload import WatchedFile
@@ -82,6 +83,7 @@ async def running(
             server.history = History(settings.history, settings.history_retention)
             registry.observers.append(server.history)
             await stack.enter_async_context(server.history.running())
+        registry.observers.append(Recaller(server.history))
         # HTTP is first, so that its observers miss no registration.
         if http_address:
             from . import http  # aiohttp takes time and memory to import

@@ -169,9 +169,13 @@ def test_lift_the_named_causes_and_the_ask_is_placed():
                 if held.asks[0] not in unit
             )
             assert overtaken, (seed, causes, explain(cluster.scheduler, unit[0].key)[0].causes)
-    assert set(lifted) >= set(Reason) - {Reason.GANG, Reason.IN_LINE, Reason.HELD, Reason.QUEUE_PAUSED}, (
-        lifted
-    )
+    assert set(lifted) >= set(Reason) - {
+        Reason.GANG,
+        Reason.IN_LINE,
+        Reason.BUDGET,
+        Reason.HELD,
+        Reason.QUEUE_PAUSED,
+    }, lifted
 
 
 def test_a_dry_run_agrees_with_submitting():

@@ -123,3 +123,28 @@ def test_whatever_fits_finishes_and_no_node_is_overfilled(seed):
 def test_a_plot_averages_within_each_step():
     levels = averages([(0.5, 2, 4), (0, 160, 1)], 160)
     assert levels[:3] + levels[-1:] == pytest.approx([3, 5, 1, 1])
+
+
+def test_a_budget_renews_on_the_workloads_own_calendar():
+    march_31_at_noon = 1_743_422_400
+    text = config(queue("default", properties={"fairhorn.budget": "slot=2h"}))
+    _, jobs = run(
+        *(job(name, march_31_at_noon, 3600, 2, declared_runtime=3600) for name in ("first", "next")),
+        job("too-costly", march_31_at_noon, 7200, 2, declared_runtime=7200),
+        text=text,
+    )
+    assert (jobs["first"].start, jobs["next"].start) == (0, 12 * 3600)
+    assert "which no renewal will give" in jobs["too-costly"].reason
+
+
+@pytest.mark.parametrize(("half_life", "first"), [("off", "again"), ("24h", "fresh")])
+def test_a_half_life_lets_the_queue_that_has_had_less_go_first(half_life, first):
+    text = config(queue("x"), queue("y"), root={"properties": {"fairhorn.share.halflife": half_life}})
+    whole = {"count": 2, "gang": 2}
+    _, jobs = run(
+        job("early", 0, 9000, 2, queue="x", **whole),
+        job("again", 9001, 100, 2, queue="x", **whole),
+        job("fresh", 9001, 100, 2, queue="y", **whole),
+        text=text,
+    )
+    assert jobs[first].start == 9001

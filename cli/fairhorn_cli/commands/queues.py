@@ -16,7 +16,7 @@ def queues(
     """Show the queue tree and what each queue uses.
 
     RUNNING and WAITING count applications. The bar measures use against the lowest maximum on the queue's
-    path; root's maximum is the size of the cluster.
+    path; root's maximum is the size of the cluster. Budgets follow in a table of their own.
 
     Examples:
       fairhorn queues
@@ -30,4 +30,4 @@ def queues(
     if output is options.Format.JSON:
         layout.show_json(found)
     else:
-        layout.show(lists.queue_tree(found))
+        layout.show([*lists.queue_tree(found), *lists.budget_table(found)])

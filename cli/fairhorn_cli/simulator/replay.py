@@ -79,13 +79,13 @@ def replay(
     histories = [
         History(job, round(job.submit - origin, 3)) for job in sorted(jobs, key=lambda job: job.submit)
     ]
-    _Replay(nodes, config, backfill).run(histories, progress)
+    _Replay(nodes, config, backfill, origin).run(histories, progress)
     return histories
 
 
 class _Replay:
-    def __init__(self, nodes: Sequence[Node], config: Config, backfill: bool) -> None:
-        self._core = Scheduler(config)
+    def __init__(self, nodes: Sequence[Node], config: Config, backfill: bool, origin: float) -> None:
+        self._core = Scheduler(config, epoch=origin)
         self._partition = partition_of(config)
         (self._reader,) = (each for each in self._core.reader.partitions() if each.name == self._partition)
         self._backfill = backfill

@@ -1,10 +1,11 @@
 """Queues, nodes and applications as tables."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 from itertools import zip_longest
 
 from fairhorn_cli.views.layout import bar, drawing, override_text, reason_name, span, table
-from fairhorn_contract.units import format_quantity, format_resources
+from fairhorn_contract.units import format_hours, format_quantity, format_resources
 from fairhorn_proto import admin_pb2 as admin
 
 
@@ -47,6 +48,22 @@ def queue_tree(queues: Sequence[admin.Queue]) -> list[str]:
         "PENDING",
     ]
     return table(header, rows, optional=["PARTITION"])
+
+
+def budget_table(queues: Sequence[admin.Queue]) -> list[str]:
+    """After an empty line; nothing if no queue has a budget."""
+    several = len({queue.partition for queue in queues}) > 1
+    rows = []
+    for queue in queues:
+        budget = queue.budget
+        for name in sorted(budget.total):
+            amounts = (budget.total, budget.spent, budget.promised, budget.left)
+            total, *parts = (format_hours(name, each[name]) for each in amounts)
+            renews = f"{datetime.fromtimestamp(budget.renews_at, UTC):%Y-%m-%d}"
+            where = [queue.partition if several else "", queue.path, name]
+            rows.append([*where, f"{total} a {budget.period}", *parts, renews])
+    header = ["PARTITION", "QUEUE", "RESOURCE", "BUDGET", "SPENT", "PROMISED", "LEFT", "RENEWS (UTC)"]
+    return ["", *table(header, rows, optional=["PARTITION"])] if rows else []
 
 
 def node_table(nodes: Sequence[admin.Node]) -> list[str]:

@@ -20,6 +20,7 @@ spec:
         - {name: Borrowed, type: string, jsonPath: .status.summary.borrowed}
         - {name: Running, type: integer, jsonPath: .status.running}
         - {name: Waiting, type: integer, jsonPath: .status.waiting}
+        - {name: Budget left, type: string, jsonPath: .status.budget.summary, priority: 1}
         - {name: Path, type: string, jsonPath: .spec.path, priority: 1}
         - {name: Scheduler, type: string, jsonPath: .spec.scheduler, priority: 1}
       schema:
@@ -55,5 +56,23 @@ spec:
                     max: {type: string}
                     used: {type: string}
                     borrowed: {type: string}
+                budget:
+                  description: The queue's own, which covers all below it. Amounts are resource-hours, such as 12.5h.
+                  type: object
+                  properties:
+                    period: {type: string, description: "day, week or month, in UTC."}
+                    renewsAt: {type: string, format: date-time}
+                    resources:
+                      type: array
+                      items:
+                        type: object
+                        required: [name]
+                        properties:
+                          name: {type: string}
+                          total: {type: string}
+                          spent: {type: string}
+                          promised: {type: string, description: The rest of the runtimes that work has declared.}
+                          left: {type: string}
+                    summary: {type: string, description: "What is left, for a column of kubectl get."}
                 running: {type: integer, format: int64, description: Pods and placeholders that have a node.}
                 waiting: {type: integer, format: int64, description: Pods and placeholders that are in line.}

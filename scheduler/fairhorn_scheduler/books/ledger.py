@@ -60,6 +60,8 @@ class Ledger:
             if terms.foreign:
                 return
         app = ask.app
+        if app.queue.tallies:
+            partition.over_time.charge(ask)
         books = app.books
         for name, amount in amounts:
             for book in books:
@@ -90,6 +92,8 @@ class Ledger:
             if terms.foreign:
                 return
         app = ask.app
+        if app.queue.tallies:
+            partition.over_time.refund(ask)
         for name, amount in amounts:
             if app.used[name] > app.peak.get(name, 0):
                 app.peak[name] = app.used[name]
@@ -107,6 +111,8 @@ class Ledger:
         self._count_unusual(ask, node, -1)
         ask.leaving, ask.overdue = termination, overdue
         self._count_unusual(ask, node, 1)
+        if not ask.foreign:
+            self._partition.over_time.withdraw_promise(ask)
 
     def mark_outlasted(self, ask: Ask, since: float) -> None:
         ask.outlasted_since = min(ask.outlasted_since, since)
@@ -180,6 +186,8 @@ class Ledger:
             add(limit.held, total)
             partition.changes.limit_changed(limit)
         reservation.limits, reservation.total, reservation.starts_at = limits, total, inf
+        if partition.over_time.has_budgets:
+            partition.over_time.hold(reservation)
 
     def _count_unusual(self, ask: Ask, node: Node, step: int) -> None:
         """The books that most allocations are not in."""

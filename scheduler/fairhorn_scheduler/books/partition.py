@@ -19,6 +19,7 @@ from .changes import Changes
 from .domains import Domains
 from .ledger import Ledger
 from .node_index import NodeIndex
+from .over_time import OverTime
 from .peers import Peers
 from .queue_tree import QueueTree
 
@@ -42,7 +43,8 @@ class Partition:
         self.index = NodeIndex(config, self.attributes, self.meter)
         self.domains = Domains(self)
 
-        self.queues = QueueTree(config, record)
+        self.over_time = OverTime(self)
+        self.queues = QueueTree(config, record, self.over_time)
         self.queues.rescale({}, unlimited=False)
         self.apps: dict[str, Application] = {}
         self.last_submission = -inf

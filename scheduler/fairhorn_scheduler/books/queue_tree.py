@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from fractions import Fraction
 
 from ..config import LimitConfig, PartitionConfig, QueueConfig, Template
 from ..config.placement import RECOVERY_QUEUE
-from ..config.properties import dynamic_settings
+from ..config.properties import dynamic_settings, with_accounting_of
 from ..messages import ApplicationSpec
-from ..model.contender import Scale
+from ..model.contender import PastScale, Scale
 from ..model.limit import Limit, LimitKind
 from ..model.queue import Queue
 from ..record import QueueAdded, QueueRemoved, Record
+from .over_time import OverTime
 
 
 class QueueTree:
-    def __init__(self, config: PartitionConfig, record: Record) -> None:
+    def __init__(self, config: PartitionConfig, record: Record, over_time: OverTime) -> None:
+        self._over_time = over_time
         self._partition, self._record = config.name, record
         self.by_path: dict[str, Queue] = {}
         self.root = self._attach(Queue(None, config.root, managed=True))
@@ -30,6 +33,14 @@ class QueueTree:
         for queue in reversed(list(self.root.subtree())):
             if queue.draining:
                 self.prune(queue)
+        for queue in self.root.subtree():
+            if queue.parent and not queue.managed:
+                fresh = dynamic_settings(
+                    queue.parent.settings, _template_for(queue.parent, queue.path, queue.is_leaf)
+                )
+                queue.settings = with_accounting_of(fresh, queue.settings)
+                queue.config = replace(queue.config, settings=queue.settings)
+            self._over_time.follow(queue)
 
     def leaf_for(self, path: str, *, attach: bool = True) -> Queue:
         """The queue at a path, made if it is missing. Without `attach` the tree does not learn of it."""
@@ -64,6 +75,8 @@ class QueueTree:
             sizes.update(above.limit.max)
         queue.app_scale = Scale(sizes if self._unlimited else self._capacity, Fraction(1), self._unlimited)
         queue.scale = Scale({**sizes, **queue.guaranteed}, queue.settings.weight, self._unlimited)
+        if queue.past:
+            queue.scale = PastScale(queue.scale, queue.past.value(), queue.guaranteed)
 
     def _configure(self, queue: Queue, config: QueueConfig) -> None:
         self._record.queue_configured(self._partition, queue.path, queue.config, config)
@@ -91,10 +104,7 @@ class QueueTree:
             return queue
         above, _, name = path.rpartition(".")
         parent = self._find_or_make(above, leaf=False, attach=attach)
-        # A dynamic parent has none of its own, so that a reload reaches the leaves made below it.
-        template = next(each for each in parent.path_up if each.managed).config.template
-        if not leaf or path == RECOVERY_QUEUE or template is None:
-            template = Template()
+        template = _template_for(parent, path, leaf)
         config = QueueConfig(
             name,
             is_parent=not leaf,
@@ -104,8 +114,15 @@ class QueueTree:
             settings=dynamic_settings(parent.settings, template),
         )
         queue = Queue(parent, config, managed=False)
+        self._over_time.follow(queue, attach=attach)
         self.measure(queue)
         return self._attach(queue) if attach else queue
+
+
+def _template_for(parent: Queue, path: str, is_leaf: bool) -> Template:
+    # A dynamic parent has none of its own, so that a reload reaches the leaves made below it.
+    template = next(each for each in parent.path_up if each.managed).config.template
+    return template if template and is_leaf and path != RECOVERY_QUEUE else Template()
 
 
 def accounts_for(app: ApplicationSpec, leaf: Queue, *, attach: bool = True) -> tuple[str, tuple[Limit, ...]]:

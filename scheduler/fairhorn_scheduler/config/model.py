@@ -6,6 +6,8 @@ from fractions import Fraction
 from math import inf
 from typing import Literal
 
+Period = Literal["day", "week", "month"]
+
 
 @dataclass(frozen=True, slots=True)
 class Acl:
@@ -44,6 +46,9 @@ class QueueSettings:
     default_runtime: float = inf
     max_runtime: float = inf
     paused: bool = False
+    budget: Mapping[str, int] = field(default_factory=dict)  # amounts times seconds
+    budget_period: Period = "month"
+    half_life: float = 0.0  # zero is off
 
     @property
     def runtime(self) -> float:

@@ -8,7 +8,7 @@ from math import inf
 from typing import Any
 
 from fairhorn_contract.text import quote
-from fairhorn_contract.units import parse_duration
+from fairhorn_contract.units import VCORE, parse_duration, parse_hours
 from fairhorn_scheduler.config.bounds import MAX_PROPERTIES
 from fairhorn_scheduler.config.model import QueueSettings, Template
 from fairhorn_scheduler.config.names import closest
@@ -17,6 +17,7 @@ from fairhorn_scheduler.config.section import Section
 _PREEMPTION_POLICY = "preemption.policy"
 _WEIGHT = "fairhorn.weight"
 _PAUSED = "fairhorn.paused"
+_BUDGET, _BUDGET_PERIOD, _HALF_LIFE = "fairhorn.budget", "fairhorn.budget.period", "fairhorn.share.halflife"
 _BACKOFF = ("application.unschedasks.backoff", "application.unschedasks.backoff.delay")
 # A child shows these values in place of its parent's.
 _RESET_IN_CHILD = {"priority.policy": "default", "priority.offset": "0", _PREEMPTION_POLICY: "default"}
@@ -26,6 +27,8 @@ _REACH_DYNAMIC_QUEUES = (
     "fairhorn.reservation.patience",
     "fairhorn.runtime.default",
     "fairhorn.runtime.max",
+    _BUDGET_PERIOD,
+    _HALF_LIFE,
 )
 
 
@@ -62,6 +65,19 @@ def _weight(text: str) -> Fraction:
     return Fraction(text)
 
 
+def _budget(text: str) -> dict[str, int]:
+    budget: dict[str, int] = {}
+    for part in filter(str.strip, text.split(",")) if text.lower() != "off" else ():
+        name, equals, hours = map(str.strip, part.partition("="))
+        if not (equals and re.fullmatch(r"[^\s=]+", name)):
+            raise ValueError(f"{quote(text)} is not a list such as nvidia.com/gpu=5000h, vcore=80000h")
+        name = VCORE if name == "cpu" else name
+        if name in budget:
+            raise ValueError(f"{quote(name)} is there twice")
+        budget[name] = parse_hours(name, hours)
+    return budget
+
+
 # Each property's field in QueueSettings, and its parser.
 _PROPERTIES: Mapping[str, tuple[str, Callable[[str], Any]]] = {
     "application.sort.policy": (
@@ -83,6 +99,9 @@ _PROPERTIES: Mapping[str, tuple[str, Callable[[str], Any]]] = {
     "fairhorn.reservation.patience": ("patience", _delay_or_off(0.0)),
     "fairhorn.runtime.default": ("default_runtime", _delay_or_off(inf)),
     "fairhorn.runtime.max": ("max_runtime", _delay_or_off(inf)),
+    _BUDGET: ("budget", _budget),
+    _BUDGET_PERIOD: ("budget_period", _choice({name: name for name in ("day", "week", "month")})),
+    _HALF_LIFE: ("half_life", _delay_or_off(0.0)),
 }
 
 
@@ -118,6 +137,7 @@ def configured_settings(parent: QueueSettings, own: Mapping[str, str]) -> QueueS
     inherited = {key: _RESET_IN_CHILD.get(key, text) for key, text in parent.properties.items()}
     inherited.pop(_WEIGHT, None)
     inherited.pop(_PAUSED, None)  # it binds all below from where it is set
+    inherited.pop(_BUDGET, None)  # it covers them already
     return _settings({**inherited, **_protection(parent), **own})
 
 
@@ -125,6 +145,13 @@ def dynamic_settings(parent: QueueSettings, template: Template | None) -> QueueS
     """The settings of a queue that a rule creates. Pass no template for one that is itself a parent."""
     inherited = {key: parent.properties[key] for key in _REACH_DYNAMIC_QUEUES if key in parent.properties}
     return _settings({**inherited, **_protection(parent), **(template.properties if template else {})})
+
+
+def with_accounting_of(fresh: QueueSettings, settings: QueueSettings) -> QueueSettings:
+    """A dynamic queue keeps its settings through a reload, but not these: one that is held never empties."""
+    keys = (_BUDGET, _BUDGET_PERIOD, _HALF_LIFE)
+    properties = {key: text for key, text in settings.properties.items() if key not in keys}
+    return _settings(properties | {key: fresh.properties[key] for key in keys if key in fresh.properties})
 
 
 def _protection(parent: QueueSettings) -> dict[str, str]:

@@ -12,9 +12,11 @@ from ..line.line import Line
 from ..messages import Placed, Released, StateChanged, Termination
 from ..model.application import NEXT_STATE, Application, EndedApplication, Event
 from ..model.ask import Ask, age_order, line_order
+from ..model.budget import Budget, Earmark
 from ..model.clock import Timer
 from ..model.demand import Job
 from ..model.node import Node
+from ..model.queue import Queue
 from ..model.reservation import Holding, Reservation, Tier
 from ..model.resources import amounts_of
 from ..model.shape import Shape
@@ -276,6 +278,19 @@ class Committer:
         self.line.regroup(reservation.asks[0])
         for ask in reservation.asks if reservation.app.parts else ():
             self.partition.changes.member_moved(ask)
+
+    # Use over time
+
+    def set_earmark(self, budget: Budget, earmark: Earmark | None) -> None:
+        self.partition.over_time.set_earmark(budget, earmark)
+
+    def budget_changed(self, budget: Budget) -> None:
+        self.partition.over_time.changed(budget)
+
+    def measure_again(self, queue: Queue) -> None:
+        self.partition.queues.measure(queue)
+        if queue.rank is not None:
+            self.line.refresh(queue)
 
     # Applications
 

@@ -9,10 +9,12 @@ from ..books.partition import Partition
 from ..line.line import Line
 from ..policy.backfill import Backfill
 from ..policy.base import Commit, Policy
+from ..policy.budgets import Budgets
 from ..policy.drivers import Drivers
 from ..policy.gangs import Gangs
 from ..policy.lifecycle import Lifecycle
 from ..policy.outlasting import Outlasting
+from ..policy.past_shares import PastShares
 from ..policy.pinned import Pinned
 from ..policy.placeholders import PlaceholderSwaps
 from ..policy.preemption import Preemption
@@ -30,6 +32,8 @@ POLICIES: tuple[type[Policy], ...] = (
     PlaceholderSwaps,
     Runtimes,
     Lifecycle,
+    PastShares,
+    Budgets,
     Backfill,
     Pinned,
     QuotaPreemption,

@@ -14,6 +14,7 @@ def reconfigure(commit: Committer, config: PartitionConfig) -> None:
     partition = commit.partition
     old, partition.config = partition.config, config
     partition.queues.configure(config.root)
+    partition.over_time.recount_promises()
     partition.invalidate_shares()
     commit.bring_order_up_to_date()
     if (old.node_sort, old.resource_weights) != (config.node_sort, config.resource_weights):

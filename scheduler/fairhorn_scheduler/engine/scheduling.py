@@ -12,6 +12,7 @@ from ..books.changes import Changes
 from ..model.clock import Alarm
 from ..model.demand import Group
 from ..model.steps import Steps
+from ..plan.budgets import blocking_budget
 from ..plan.packer import Plan
 from ..plan.preferring import has_preferences
 from ..plan.start import find_start
@@ -52,6 +53,8 @@ class Pass:
             self._filling = self._go_on(
                 self._filling or partition.peers.fill(self._commit.reshape), last_step
             )
+        if partition.clock.now >= partition.over_time.shares_due_at and self._line.root.order:
+            partition.changes.any = True
         while meter.steps < last_step:
             if self._task:
                 self._task = self._go_on(self._task, last_step)
@@ -68,6 +71,7 @@ class Pass:
                     or group.app.reservations
                     or ((shape.peers or ask.terms.preferences) and has_preferences(partition, ask))
                     or lane.demand.topology
+                    or (lane.bill and blocking_budget(lane.bill, lane.demand.asker(), partition.clock.now))
                 ):
                     for limit in lane.limits:
                         if not limit.has_room(shape.amounts):

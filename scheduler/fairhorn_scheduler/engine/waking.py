@@ -16,6 +16,7 @@ from ..model.resources import Resources, Room, covers
 from ..model.shape import Shape
 from ..model.steps import Steps
 from ..model.topology import Members, home_of, settled_nodes
+from ..plan.budgets import blocking_budget
 from ..plan.free_now import may_borrow
 from ..plan.limits import passes
 from ..plan.trial import Trial
@@ -151,6 +152,8 @@ class Waker:
         self._refusals_to_go = (len(self._woken) + len(self._woken_lanes)) // 8
 
     def _clears(self, lane: Lane, limit: Limit) -> bool:
+        if limit.kind == "budget":
+            return blocking_budget(lane.bill, lane.demand.asker(), self._partition.clock.now) is not limit
         if limit in lane.slots and not limit.has_slot():
             return False
         total = lane.demand.least()

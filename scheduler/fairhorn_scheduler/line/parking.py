@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Hashable
 
 from ..model.ask import Ask
+from ..model.budget import bill_of
 from ..model.census import Census
 from ..model.demand import Demand, Group, Lane, Parts, Refusal, parts_of
 from ..model.limit import Limit
@@ -54,7 +55,7 @@ class Parking:
         demand.topology = topology
         if demand.plain is None and not demand.is_gang and _shares_the_fate_of_plain_work(head):
             demand.plain = self._demand(((head.shape.plain, 1),), standing, (), None, None)
-        key = app.limits, app.slots_needed()
+        key = app.limits, app.slots_needed(), bill_of(asks, group.spares)
         lane = demand.lanes.get(key)
         if lane is None:
             lane = demand.lanes[key] = Lane(demand, *key)
@@ -72,7 +73,7 @@ class Parking:
             return
         self._take_out(lane)
         self.with_own_room.discard(lane)
-        del lane.demand.lanes[lane.limits, lane.slots]
+        del lane.demand.lanes[lane.limits, lane.slots, lane.bill]
         for demand in filter(None, (lane.demand, lane.demand.plain)):
             demand.covered.remove(lane)
             if not demand.covered:

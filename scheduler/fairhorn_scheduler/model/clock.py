@@ -18,6 +18,7 @@ class Timer:
 class Clock:
     def __init__(self, now: float) -> None:
         self.now = now
+        self.epoch = 0.0  # the Unix time at which `now` is zero, which only a simulation moves
         self._heap: list[tuple[float, int, Timer]] = []
         self._numbers = count()
         self._cancelled = 0

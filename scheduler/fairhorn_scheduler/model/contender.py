@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 # An unlimited partition is measured as if it had a billion cores, with 4 GiB and one of all else to a core.
 _NOMINAL_UNITS = {"vcore": 1000, "memory": 4 << 30}
 _NOMINAL_CORES = 10**9
+_PAST_WEIGHT = 2
 _Owner = TypeVar("_Owner")
 
 
@@ -39,7 +40,7 @@ class Scale:
         self.sizes = {intern(name): float(size * weight) for name, size in sizes.items()}
         self._weight, self._unlimited = weight, unlimited
 
-    def dominant_share(self, used: Mapping[str, int]) -> float:
+    def dominant_share(self, used: Mapping[str, float]) -> float:
         share = 0.0
         for name, amount in used.items():
             size = self.sizes.get(name)
@@ -49,6 +50,30 @@ class Scale:
                 # Any use of a type whose size is zero is a whole share.
                 share = max(share, amount / size if size else float(1 / self._weight))
         return share
+
+
+class PastScale(Scale):
+    """Counts a queue's decayed past use too, unless it is below its guarantee.
+
+    share = max over resources of (used + 2 * past) / (size * weight). Two like queues on 32 GPUs, with means
+    of 8 and 0, are level at 8 and 24.
+    """
+
+    __slots__ = ("_guaranteed", "_past", "_present")
+
+    def __init__(self, present: Scale, past: Mapping[str, float], guaranteed: Mapping[str, int]) -> None:
+        self.sizes = {}  # no one resource gives the share, so the line takes its slow way
+        self._present, self._guaranteed = present, {name: n for name, n in guaranteed.items() if n}
+        self._past = {name: _PAST_WEIGHT * n for name, n in past.items() if present.sizes.get(name) != 0}
+
+    def dominant_share(self, used: Mapping[str, float]) -> float:
+        guaranteed = self._guaranteed
+        if guaranteed and all(used.get(name, 0) < amount for name, amount in guaranteed.items()):
+            return self._present.dominant_share(used)
+        both = self._past.copy()
+        for name, amount in used.items():
+            both[name] = both.get(name, 0.0) + amount
+        return self._present.dominant_share(both)
 
 
 class Contender:

@@ -6,6 +6,7 @@ from collections import Counter, deque
 from collections.abc import Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from .budget import Bill, bill_of
 from .reservation import Asker, Reservation, Standing, Tier
 from .resources import Amounts, Resources, add, amounts_of
 
@@ -73,7 +74,7 @@ class Demand:
         # its reservation; when that fits nowhere, all the lanes that it covers are parked at one stroke.
         self.plain: Demand | None = None
         self.topology: Hashable = None  # all about its parts that bears on whether it fits
-        self.lanes: dict[tuple[tuple[Limit, ...], tuple[Limit, ...]], Lane] = {}
+        self.lanes: dict[tuple[tuple[Limit, ...], tuple[Limit, ...], Bill | None], Lane] = {}
         self.covered: set[Lane] = set()
         self.refusal: Refusal | None = None  # while it is parked for nodes
 
@@ -109,11 +110,14 @@ class Demand:
 
 
 class Lane:
-    """A demand, with the limits that it must pass and those at which it must get an application slot."""
+    """A demand, with the limits that it must pass, those at which it must get a slot, and what it costs."""
 
-    __slots__ = ("demand", "groups", "limits", "parked_on", "slots")
+    __slots__ = ("bill", "demand", "groups", "limits", "parked_on", "slots")
 
-    def __init__(self, demand: Demand, limits: tuple[Limit, ...], slots: tuple[Limit, ...]) -> None:
+    def __init__(
+        self, demand: Demand, limits: tuple[Limit, ...], slots: tuple[Limit, ...], bill: Bill | None
+    ) -> None:
+        self.bill = bill
         self.demand = demand
         self.limits = limits
         self.slots = slots
@@ -171,6 +175,13 @@ class Job(NamedTuple):
     @property
     def reservation(self) -> Reservation | None:
         return self.demand.reservation
+
+    @property
+    def bill(self) -> Bill | None:
+        group = self.asks[0].group
+        return (
+            group.lane.bill if group and group.lane.demand is self.demand else bill_of(self.asks, self.spares)
+        )
 
     @property
     def since(self) -> float:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from .queue import Queue
     from .reservation import Reservation
 
-LimitKind = Literal["queue", "user", "group"]
+LimitKind = Literal["queue", "user", "group", "budget"]
 
 
 class Limit:

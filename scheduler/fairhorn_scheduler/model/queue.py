@@ -11,6 +11,8 @@ from .limit import Limit, LimitKind
 
 if TYPE_CHECKING:
     from .application import Application
+    from .budget import Budget
+    from .tally import Decay, Tally
 
 _INT32 = 2**31
 
@@ -20,6 +22,8 @@ class Queue(Contender):
         "ages",
         "app_scale",
         "apps",
+        "budget",
+        "budgets",
         "children",
         "config",
         "draining",
@@ -27,11 +31,13 @@ class Queue(Contender):
         "limit",
         "managed",
         "named_limits",
+        "past",
         "path",
         "path_up",
         "priorities",
         "settings",
         "share_at",
+        "tallies",
     )
 
     config: QueueConfig
@@ -50,6 +56,11 @@ class Queue(Contender):
         self.apps: dict[str, Application] = {}
         self.limit = Limit("queue", self)
         self.named_limits: dict[tuple[LimitKind, str], Limit] = {}
+        self.budget: Budget | None = None
+        self.past: Decay | None = None  # if its parent has a half-life
+        # Its own and those above it.
+        self.budgets: tuple[Budget, ...] = ()
+        self.tallies: tuple[Tally, ...] = ()
         # Of the contenders in `order`, sorted.
         self.priorities: list[int] = []
         self.ages: list[float] = []

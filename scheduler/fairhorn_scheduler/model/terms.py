@@ -60,7 +60,8 @@ class Terms:
         self.lasts = self.foreign or self.open_ended or bool(self.shape.required_node)
         self.has_rules = self.constraints is not NO_CONSTRAINTS or self.preferences is not None
         # Text, because it remembers its hash and a tuple does not.
-        self.manner = f"{self.spec.priority} {self.span} {self.may_preempt} {self.spec.placeholder}"
+        spec = self.spec
+        self.manner = f"{spec.priority} {self.runtime} {self.grace} {self.may_preempt} {spec.placeholder}"
         if self.topology:
             self.manner += encode_parts(self.topology)
 

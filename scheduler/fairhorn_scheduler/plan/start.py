@@ -5,6 +5,7 @@ from ..model.ask import Ask
 from ..model.demand import Job, Refusal
 from ..model.reservation import Asker, Reservation, Tier
 from ..model.steps import Steps, finish, within
+from .budgets import blocking_budget
 from .free_now import FreeNow
 from .limits import blocking_limit, full_slot, headroom, tightest
 from .packer import Plan, replay
@@ -23,11 +24,15 @@ def find_start(partition: Partition, job: Job, asker: Asker | None = None) -> St
         version, now = partition.version, partition.clock.now
         if app.is_held:
             return Refusal()
+        if budget := blocking_budget(job.bill, asker, now):
+            return Refusal(budget)
         if limit := full_slot(app.slots_needed()) or blocking_limit(
             app.limits, job.demand.least(), asker, now
         ):
             return Refusal(limit)
         outcome = yield from find_nodes(partition, job, asker)
+        if isinstance(outcome, Plan) and (budget := blocking_budget(job.bill, asker, partition.clock.now)):
+            return Refusal(budget)  # time has passed
         if isinstance(outcome, Refusal) or partition.version == version or _holds(partition, outcome, asker):
             return outcome
         if not all(ask.is_waiting for ask, _ in outcome.assignments):

@@ -34,6 +34,10 @@ class Drivers(Policy):
 
     def review(self, review: Review) -> Steps[None]:
         reservations = [held for held in self.partition.reservations if held.tier is not Tier.NOMINATION]
+        apps = self.partition.apps.values() if reservations else ()
+        self.partition.meter.steps += len(apps) // 8
+        if not any(app.order and app.drivers() for app in apps):
+            return  # and asks for no further review
         ripe = [held for held in reservations if review.has_come(held.began_at + PASS_AFTER_SECONDS)]
         blocking = (yield from _Blockades(self.partition, ripe).by_application()) if ripe else {}
         if not blocking:

@@ -12,6 +12,7 @@ from ..model.demand import Group, Job, Lane
 from ..model.queue import Queue
 from ..model.reservation import Reservation, Tier
 from ..model.steps import Steps
+from ..plan.budgets import blocking_budget
 from ..plan.eviction import EvictionSearch
 from ..plan.limits import full_slot
 from ..plan.obstacles import awaited_releases
@@ -70,6 +71,7 @@ class Preemption(Policy):
             if (
                 not review.has_come(job.since + delay)
                 or full_slot(lane.slots)
+                or blocking_budget(lane.bill, job.asker(), review.now)
                 or (is_like_others and (lane, app.queue) in refused)
                 or group in sweep.done
             ):
@@ -87,6 +89,8 @@ class Preemption(Policy):
         partition, version = self.partition, self.partition.version
         plan = yield from search.find(job)
         if plan is None or not (partition.version == version or self._still_holds(search, job, plan)):
+            return False
+        if blocking_budget(job.bill, job.asker(), partition.clock.now):
             return False
         nomination = self.commit.reserve(job, Tier.NOMINATION, plan.holding(job.app.limits))
         search.note(nomination)

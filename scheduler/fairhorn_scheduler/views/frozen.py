@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from fairhorn_contract.overrides import NO_OVERRIDE, Override
 
-from ..config import PartitionConfig, QueueSettings, Template
+from ..config import PartitionConfig, Period, QueueSettings, Template
 from ..messages import ApplicationSpec, AppState, AskSpec, Termination
 
 Resources = Mapping[str, int]
@@ -42,6 +42,17 @@ class PartitionView(Struct, frozen=True, kw_only=True):
         return self.applications.get(AppState.RUNNING, 0)
 
 
+class BudgetView(Struct, frozen=True, kw_only=True):
+    """In amounts times seconds. Each map has every resource of the budget."""
+
+    period: Period
+    renews_at: float  # Unix time
+    total: Mapping[str, float]
+    spent: Mapping[str, float]
+    promised: Mapping[str, float]  # to work that runs or holds a reservation, by its declared runtime
+    left: Mapping[str, float]  # not below zero
+
+
 class QueueView(Struct, frozen=True, kw_only=True):
     """Amounts and counts cover all that is below it."""
 
@@ -56,6 +67,7 @@ class QueueView(Struct, frozen=True, kw_only=True):
     template: Template | None
     guaranteed: Resources
     max: Resources  # for root, what the nodes have
+    budget: BudgetView | None  # its own
     headroom: Resources  # under its own maximum and all above it
     max_applications: int  # zero is unlimited
     allocated: Resources

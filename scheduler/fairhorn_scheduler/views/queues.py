@@ -8,10 +8,12 @@ from math import inf
 from ..books.partition import Partition
 from ..messages import AppState, Termination
 from ..model.application import Application
+from ..model.budget import Budget
 from ..model.queue import Queue
 from ..model.resources import Resources, add, without_zeros
+from ..model.tally import TICKS
 from .applications import waiting_since
-from .frozen import QueueView
+from .frozen import BudgetView, QueueView
 
 
 @dataclass(slots=True)
@@ -80,6 +82,7 @@ def _view(partition: Partition, queue: Queue, totals: _Totals) -> QueueView:
         template=queue.config.template,
         guaranteed=dict(queue.guaranteed),
         max=dict(_maximum(partition, queue)),
+        budget=_budget_view(queue.budget) if queue.budget else None,
         headroom=_headroom(partition, queue),
         max_applications=queue.limit.max_apps,
         allocated=without_zeros(queue.used),
@@ -92,6 +95,20 @@ def _view(partition: Partition, queue: Queue, totals: _Totals) -> QueueView:
         waiting_asks=totals.waiting_asks,
         waiting_since=totals.waiting_since if totals.waiting_since < inf else None,
         priority=queue.lift(queue.priorities[-1]) if queue.priorities else None,
+    )
+
+
+def _budget_view(budget: Budget) -> BudgetView:
+    spending, tick = budget.spending, budget.spending.tick
+    spent = {name: spending.spent(name, tick) for name in budget.total}
+    promised = {name: budget.promised(name, tick) + budget.reserved.get(name, 0) for name in budget.total}
+    return BudgetView(
+        period=spending.period,
+        renews_at=budget.renews_at,
+        total={name: total / TICKS for name, total in budget.total.items()},
+        spent={name: amount / TICKS for name, amount in spent.items()},
+        promised={name: amount / TICKS for name, amount in promised.items()},
+        left={name: max(0, n - spent[name] - promised[name]) / TICKS for name, n in budget.total.items()},
     )
 
 

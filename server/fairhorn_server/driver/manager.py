@@ -54,7 +54,7 @@ class ResourceManager:
         self.registration = registration
         self.registered_at = clock.now()
         self.scheduler = Scheduler(config, self.registered_at)
-        if observers:
+        if any(observer.wants_entries for observer in observers):
             self.scheduler.record.keep(asks=any(observer.wants_asks for observer in observers))
         self.pacer = pacer
         self.extra_config: Mapping[str, str] = {}
@@ -94,8 +94,14 @@ class ResourceManager:
 
     def reconfigure(self, config: Config) -> None:
         """Raises ConfigError, having changed nothing."""
-        with self._core():
+        with self.changing():
             self.scheduler.reconfigure(config)
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """Around a change to the core that does not come from the RM's streams."""
+        with self._core():
+            yield
         self._has_work = True
         self._schedule_soon()
 

@@ -15,8 +15,9 @@ if TYPE_CHECKING:
 
 
 class Observer:
-    """Called on the event loop, once per batch and never per item. It must be quick and change nothing."""
+    """Called on the event loop, once per batch and never per item. It must be quick, and decide nothing."""
 
+    wants_entries = True
     wants_asks = True  # an entry for each new one
 
     def registered(self, rm: ResourceManager) -> None:

@@ -73,7 +73,7 @@ class Bookkeeper:
         self._has_room, self._on_use = has_room, on_use
         self._numbers, self._sequence = count(1), count(1)
         self._partitions: defaultdict[str, _Partition] = defaultdict(_Partition)
-        self._backdated: set[tuple[str, str, str]] = set()
+        self.backdated: set[tuple[str, str, str]] = set()
         self._unfolded: dict[Run, None] = {}
         # As in a meter, an account has used `rate * T - offset` since the last cut.
         self._rates: dict[Account, dict[str, float]] = {}
@@ -171,8 +171,8 @@ class Bookkeeper:
         meter.ends -= 1  # whether this is a start is for the database to say
         # Only the time before this registration can be uncounted, and only the first time that it is told.
         name, times = (placed.partition, placed.application_id, placed.key), (0.0, 0.0)
-        if started_at < self._registered_at and name not in self._backdated:
-            self._backdated.add(name)
+        if started_at < self._registered_at and name not in self.backdated:
+            self.backdated.add(name)
             times = started_at, now
         run.replays.setdefault((meter, *times), Replay(meter.tasks, 0, *times)).count += 1
         return meter

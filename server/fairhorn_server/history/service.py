@@ -47,7 +47,7 @@ class History(Observer):
         self.fault = ""  # why the last write failed
         self.dropped_records = 0
         self.on_use: OnUse = lambda _queue, _used: None
-        self._location, self._retention = location, retention
+        self._location, self.retention = location, retention
         self._store: Store | None = None  # the worker's own
         self._worker = Worker()
         self._books: dict[str, Bookkeeper] = {}
@@ -115,19 +115,30 @@ class History(Observer):
 
     async def ask(self, question: Callable[[Store], T], *, fresh: bool = True) -> T:
         """A `fresh` answer covers all up to now, unless writes fail. Raises HistoryError."""
-        try:
-            async with asyncio.timeout(_PATIENCE_SECONDS):
-                if fresh and not self.fault:
-                    await self._write()
-                return await self._worker.run(lambda: question(self._opened()))
-        except TimeoutError:
-            raise HistoryError(f"its database gave no answer in {_PATIENCE_SECONDS:g} seconds") from None
+        async with _patiently():
+            if fresh and not self.fault:
+                await self._write()
+            return await self._worker.run(lambda: question(self._opened()))
+
+    async def ask_as_of(self, moment: Callable[[], None], question: Callable[[Store], T]) -> T:
+        """The answer covers all up to the call of `moment`, and nothing later. Raises HistoryError."""
+        async with _patiently():
+            if not self.fault:
+                await self._write(moment)
+            if self.fault:
+                raise HistoryError(self.fault)
+            return await self._worker.run(lambda: question(self._opened()))
+
+    def backdated_allocations(self, rm_id: str) -> int:
+        """How many have been replayed that began before this registration."""
+        books = self._books.get(rm_id)
+        return len(books.backdated) if books else 0
 
     def _opened(self) -> Store:
         if self._store is None:
             from .store import Store  # SQLAlchemy takes time and memory to import
 
-            self._store = Store(self._location, self._retention)
+            self._store = Store(self._location, self.retention)
         return self._store
 
     async def _open_at_start(self) -> None:
@@ -167,10 +178,11 @@ class History(Observer):
                 await asyncio.sleep(RETRY_SECONDS[min(failures, len(RETRY_SECONDS)) - 1])
                 self._due.set()
 
-    async def _write(self) -> None:
+    async def _write(self, before_the_cut: Callable[[], None] = lambda: None) -> None:
         async with self._writing:
             try:
                 await self._write_batches()
+                before_the_cut()
                 self._due.clear()
                 self._due_at = inf
                 for books in self._books.values():
@@ -247,3 +259,12 @@ class History(Observer):
         if cause != self.fault:
             log.warning("the history cannot be written; records wait in memory", cause=cause)
         self.fault = cause
+
+
+@asynccontextmanager
+async def _patiently() -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(_PATIENCE_SECONDS):
+            yield
+    except TimeoutError:
+        raise HistoryError(f"its database gave no answer in {_PATIENCE_SECONDS:g} seconds") from None

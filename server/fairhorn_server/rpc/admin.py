@@ -65,6 +65,7 @@ class AdminService:
         require(grant.may_write(rm_id), "act for", rm_id)
         changed, config = await self._registry.update(rm_id, request.config, read_map(request.extra_config))
         warnings = [shorten(str(warning), 500) for warning in config.warnings]
+        warnings += self._history.warnings(self._registry.get(rm_id))
         return admin.UpdateConfigurationResponse(changed=changed, warnings=warnings)
 
     async def _list_queues(self, request: admin.ListRequest, grant: Grant) -> admin.ListQueuesResponse:

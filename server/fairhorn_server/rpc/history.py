@@ -15,9 +15,11 @@ from msgspec.structs import replace
 from fairhorn_proto import admin_pb2 as admin
 from fairhorn_proto import history_pb2 as wire
 
+from ..driver.manager import ResourceManager
 from ..driver.registry import Registry
 from ..errors import Refusal
 from ..history import messages
+from ..history.recall import warnings_for
 from ..history.records import DAY, HOUR, Application, Eviction, Filter, HistoryError
 from ..history.service import History
 from ..limits import PAGE_ITEMS, RESPONSE_BYTES
@@ -52,6 +54,9 @@ class HistoryService:
                 "ListUsage": calls.unary(wire.ListUsageRequest, self._list_usage),
             },
         )
+
+    def warnings(self, rm: ResourceManager) -> list[str]:
+        return warnings_for(rm, self._history)
 
     async def explain(self, rm_id: str, name: str) -> list[admin.Explanation]:
         """The last application of that name, or else the last eviction."""

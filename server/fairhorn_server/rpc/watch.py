@@ -28,6 +28,7 @@ Queues = dict[tuple[str, str], admin.Queue]  # by partition and path
 _INTERVAL_PER_WORK = 20
 _LEAST_INTERVAL_SECONDS = 0.1
 _SETTLE_SECONDS = 1.0
+_BUDGET_SECONDS = 60.0  # what a budget has spent moves with no change of state
 _KEYS_AT_ONCE = 2 * MIB // (4 * NAME_CHARACTERS)  # fits a response, even in the longest UTF-8
 
 
@@ -54,6 +55,9 @@ class _Snapshots(Generic[T]):
         self._rounds = rounds
         self._lock = asyncio.Lock()
         self._latest: tuple[tuple[int, int], T] | None = None
+
+    def forget(self) -> None:
+        self._latest = None
 
     async def since(self, version: tuple[int, int]) -> tuple[tuple[int, int], T]:
         """One that was begun at `version` or later, and that version."""
@@ -96,7 +100,12 @@ class Feed:
                 changes.append(_queue_changes(old_queues, queues))
             await self._send(chain(*changes), write, even_if_none=first)
             first, seen = False, min(versions, default=None)
-            await rm.until(lambda: seen not in (None, rm.scheduler.version))  # noqa: B023
+            has_budgets = any(queue.HasField("budget") for queue in queues.values())
+            try:
+                async with asyncio.timeout(_BUDGET_SECONDS if has_budgets else None):
+                    await rm.until(lambda: seen not in (None, rm.scheduler.version))  # noqa: B023
+            except TimeoutError:
+                self._queues.forget()
 
     async def _send(
         self, changes: Iterable[bytes], write: Callable[[bytes], Awaitable[None]], even_if_none: bool

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from msgspec.structs import asdict
+
 from fairhorn_proto import admin_pb2 as admin
 from fairhorn_scheduler import (
     ApplicationView,
@@ -74,6 +76,7 @@ def _queue_message(queue: QueueView) -> admin.Queue:
         allocations=queue.allocations,
         waiting_asks=queue.waiting_asks,
         max_applications=queue.max_applications,
+        budget=admin.Budget(**asdict(queue.budget)) if queue.budget else None,
     )
 
 

@@ -4,8 +4,10 @@ import asyncio
 import hashlib
 import re
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from typing import Any
 
+from fairhorn_contract.units import format_hours
 from fairhorn_proto import admin_pb2 as admin
 from fairhorn_shims.kube.context import Context
 from fairhorn_shims.kube.extension import Extension
@@ -161,6 +163,21 @@ def status_of(queue: admin.Queue) -> Status:
         # Not applications: one that only holds a reservation counts as running, and a restart drops that.
         "running": queue.allocations,
         "waiting": queue.waiting_asks,
+        "budget": _budget(queue.budget) if queue.HasField("budget") else None,
+    }
+
+
+def _budget(budget: admin.Budget) -> Status:
+    columns = {"total": budget.total, "spent": budget.spent, "promised": budget.promised, "left": budget.left}
+    resources = [
+        {"name": shown} | {column: format_hours(name, amounts[name]) for column, amounts in columns.items()}
+        for shown, name in sorted(("cpu" if name == "vcore" else name, name) for name in budget.total)
+    ]
+    return {
+        "period": budget.period,
+        "renewsAt": f"{datetime.fromtimestamp(budget.renews_at, UTC):%Y-%m-%dT%H:%M:%SZ}",
+        "resources": resources,
+        "summary": ",".join(f"{each['name']}={each['left']}" for each in resources),
     }
 
 

@@ -11,6 +11,7 @@ from ...model.node import Node
 from ...model.reservation import Holding, Reservation, Standing, Tier
 from ...model.resources import count, excess
 from ...model.steps import Steps
+from ...plan.budgets import is_affordable
 from ...plan.chooser import Rankings
 from ...plan.forecast import Forecast
 from ...plan.limits import full_slot, passes
@@ -29,7 +30,7 @@ def most_held_nodes(partition: Partition) -> int:
 
 def may_reserve(job: Job) -> bool:
     fits_its_quota = not any(excess(limit.max, job.demand.least()) for limit in job.app.limits)
-    return job.app.queue.settings.patience != 0 and fits_its_quota
+    return job.app.queue.settings.patience != 0 and fits_its_quota and is_affordable(job)
 
 
 class Round:

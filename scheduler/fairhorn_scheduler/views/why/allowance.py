@@ -8,6 +8,7 @@ from ...model.limit import Limit
 from ...model.reservation import Asker, Reservation, Tier
 from ...model.resources import Amounts, Resources, add, excess
 from ...plan.limits import headroom, tightest
+from .budgets import BudgetAllowance
 from .work import Lot
 
 
@@ -15,7 +16,7 @@ class Stop(NamedTuple):
     """What keeps the rest of a lot out."""
 
     limit: Limit
-    resource: str = ""  # empty for an application slot
+    resource: str = ""  # empty for an application slot, and for a budget
 
 
 class Allowance:
@@ -30,6 +31,7 @@ class Allowance:
         self._headrooms: dict[tuple[Limit, Asker], Resources] = {}
         self._given: dict[Limit, Resources] = {}  # to work without a reservation, which headroom leaves out
         self._slots: dict[Limit, int] = {}
+        self._budgets = BudgetAllowance(self._now)
         self._seated: set[Application] = set()
         self._reserved: dict[Reservation, Stop | None] = {}
         for held in sorted(partition.reservations, key=lambda held: -held.tier):
@@ -43,27 +45,34 @@ class Allowance:
     def admit(self, lot: Lot) -> tuple[int, Stop | None]:
         """How many of a lot's asks the limits have room for, and what stops the rest."""
         first, lane = lot.asks[0], lot.lane
-        if lane is None or not (lane.limits or lane.slots):
+        if lane is None or not (lane.limits or lane.slots or lane.bill):
             return len(lot.asks), None
         app, total = first.app, lane.demand.least()
         if first.reservation in self._reserved:
             stop = self._reserved[first.reservation]
             return 0 if stop else len(lot.asks), stop
+        asker = lane.demand.asker(app if app.reservations else None)
+        wanted, budget = 1 if lot.together else len(lot.asks), None
+        if lane.bill:
+            wanted, budget = self._budgets.fitting(lane.bill, asker, wanted)
+        if budget and not wanted:
+            return 0, Stop(budget)
         slots = () if app in self._seated else lane.slots
         for limit in slots:
             if self._slots.setdefault(limit, limit.max_apps - limit.running_apps) <= 0:
                 return 0, Stop(limit)
-        asker = lane.demand.asker(app if app.reservations else None)
         rooms = {limit: self._room(limit, asker) for limit in app.limits}
-        jobs, stop = _fitting(rooms, total, 1 if lot.together else len(lot.asks))
+        jobs, stop = _fitting(rooms, total, wanted)
         if jobs:
+            if lane.bill:
+                self._budgets.give(lane.bill, jobs)
             self._spend(app, total, jobs)
             for limit in app.limits:
                 add(self._given.setdefault(limit, {}), total, jobs)
             for limit in slots:
                 self._slots[limit] -= 1
             self._seated.add(app)
-        return jobs * (len(lot.asks) if lot.together else 1), stop
+        return jobs * (len(lot.asks) if lot.together else 1), stop or (Stop(budget) if budget else None)
 
     def _spend(self, app: Application, total: Amounts, jobs: int) -> None:
         for limit in app.limits:

@@ -16,6 +16,7 @@ class Reason(IntEnum):
     RESERVATION = 6
     UNCONFIRMED_RELEASE = 7
     IN_LINE = 8
+    BUDGET = 10
     HELD = 11
     QUEUE_PAUSED = 12
 

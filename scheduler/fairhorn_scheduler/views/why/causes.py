@@ -11,12 +11,14 @@ from ...model.limit import Limit
 from ...model.reservation import Asker
 from ...model.resources import Amounts, excess, shortfall, total_of
 from ...model.steps import Steps, finish
+from ...plan.budgets import too_small_budget
 from ...plan.limits import headroom
 from ...plan.obstacles import awaited_releases
 from ...plan.packer import Plan
 from ...plan.start import find_nodes
 from . import phrases
 from .answers import Cause, Reason
+from .budgets import budget_causes
 from .node_causes import held_part, node_causes, release_cause, reservation_cause
 from .scarcity import why_never_any
 from .standstill import lasting_work, only_drivers_run
@@ -31,13 +33,14 @@ def causes_of(survey: Survey, job: Job, outcome: Plan | Refusal | None = None) -
     if awaited := awaited_releases(partition, job.reservation):
         return [release_cause(awaited)]
     who = "this" if len(job.asks) == 1 else "this gang"
-    causes = [_slot_cause(limit) for limit in app.slots_needed() if not limit.has_slot()]
+    causes = budget_causes(job, who, partition.clock.now)
+    causes += [_slot_cause(limit) for limit in app.slots_needed() if not limit.has_slot()]
     for limit in app.limits:
         causes += _limit_causes(partition, limit, job.demand.least(), job.asker(), who)
     outcome = outcome or (yield from find_nodes(partition, job, job.asker()))
     if isinstance(outcome, Refusal):
         causes += yield from node_causes(survey, job, outcome)
-    if causes and not is_hopeless(survey, job):
+    if causes and causes[0].reason is not Reason.BUDGET and not is_hopeless(survey, job):
         if lasting := (yield from lasting_work(partition, job)):
             causes[0] = replace(causes[0], message=f"{causes[0].message}; {lasting}")
         if remedy := only_drivers_run(partition, job):
@@ -49,7 +52,7 @@ def causes_of(survey: Survey, job: Job, outcome: Plan | Refusal | None = None) -
 def is_hopeless(survey: Survey, job: Job) -> bool:
     """Whether it is plain that no release would let the job start."""
     is_too_large = any(excess(limit.max, job.demand.least()) for limit in job.app.limits)
-    if is_too_large or why_never_any(survey, job.demand):
+    if is_too_large or too_small_budget(job.bill) or why_never_any(survey, job.demand):
         return True
     if job.spares or not requires_a_domain(survey.partition, job):
         return False

@@ -17,6 +17,7 @@ from ...model.limit import Limit
 from ...model.reservation import Assignment, Tier
 from ...model.resources import excess
 from ...model.steps import Steps, within
+from ...plan.budgets import blocking_budget
 from ...plan.chooser import Rankings
 from ...plan.forecast import Forecast
 from ...plan.patience import EndlessPatience
@@ -39,6 +40,7 @@ FOR_A_WATCH = Effort(jobs=32, steps=30_000)
 NO_RUNTIMES = Estimate(None, "work in its way declares no runtime (fairhorn/max-runtime)")
 NEVER = Estimate(None, "it can never fit the nodes and limits as they are")
 NO_SLOT = Estimate(None, "it waits for an application to end, and applications declare no runtime")
+NO_BUDGET = Estimate(None, "it waits for its budget to renew, or for promised work to end early")
 _TOO_FAR_BACK = Estimate(None, "it is too far back in line to forecast")
 _TOO_COSTLY = Estimate(None, "forecasting this far on so many nodes would hold up scheduling")
 _PEERS = Estimate(None, "it depends on where other work runs, which cannot be forecast")
@@ -98,7 +100,7 @@ class Estimates:
         self._steps_left -= meter.steps - first_step
         if estimate:
             self._known.update(dict.fromkeys(job.asks, estimate))
-        if estimate and estimate in (NEVER, NO_SLOT, _PEERS) and (group := job.asks[0].group):
+        if estimate and estimate in (NEVER, NO_SLOT, NO_BUDGET, _PEERS) and (group := job.asks[0].group):
             self._hopeless[group] = estimate
         yield
         return estimate is not None
@@ -109,6 +111,8 @@ class Estimates:
             return self._book(held.assignments, forecast.start_of(held), _RESERVED)
         if any(excess(limit.max, job.demand.least()) for limit in app.limits):
             return NEVER
+        if blocking_budget(job.bill, job.asker(), self._now):
+            return NO_BUDGET
         slots = () if app in self._with_slot else app.slots_needed()
         if any(limit.running_apps + self._slots_taken[limit] >= limit.max_apps for limit in slots):
             return NO_SLOT

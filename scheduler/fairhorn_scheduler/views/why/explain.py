@@ -13,10 +13,10 @@ from ...model.demand import Job
 from ...model.resources import without_zeros
 from ...model.steps import Steps, in_slices
 from ...plan.eviction import EvictionSearch
-from . import phrases
+from . import budgets, phrases
 from .answers import Cause, Explanation, Reason
 from .causes import causes_of, gang_causes, is_hopeless
-from .estimates import FOR_A_QUESTION, NEVER, NO_RUNTIMES, NO_SLOT, Estimate, Estimates
+from .estimates import FOR_A_QUESTION, NEVER, NO_BUDGET, NO_RUNTIMES, NO_SLOT, Estimate, Estimates
 from .holds import hold_causes
 from .position import place_in_line
 from .prospects import prospect, with_prospect
@@ -32,7 +32,7 @@ _AT_THE_RELEASE = Estimate(None, "it starts once the release is confirmed")
 _REMEDIES = dict.fromkeys(
     (Reason.QUEUE_LIMIT, Reason.USER_LIMIT, Reason.APPLICATION_LIMIT),
     "raise that limit; more nodes alone would not start it",
-)
+) | {Reason.BUDGET: budgets.REMEDY}
 _LEAVING = {
     Termination.STOPPED_BY_RM: "it is stopping",
     Termination.TIMEOUT: "its time is up",
@@ -216,6 +216,8 @@ class _Inquiry:
             return NEVER
         if causes[0].reason is Reason.UNCONFIRMED_RELEASE:
             return _AT_THE_RELEASE
+        if causes[0].reason is Reason.BUDGET:
+            return NO_BUDGET
         if causes[0].reason is Reason.APPLICATION_LIMIT:
             return NO_SLOT
         return (yield from self._estimates.of(job.asks[0])) if ledger.timed or ledger.leaving else NO_RUNTIMES

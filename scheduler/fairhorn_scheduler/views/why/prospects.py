@@ -12,6 +12,7 @@ from ...model.demand import Job
 from ...model.queue import Queue
 from ...model.resources import excess
 from ...model.steps import Steps
+from ...plan.budgets import blocking_budget
 from ...plan.entitlement import Barrier, Entitlement, Rule
 from ...plan.eviction import EvictionSearch
 from ...plan.limits import full_slot
@@ -34,6 +35,8 @@ def prospect(partition: Partition, search: EvictionSearch, job: Job) -> Steps[Pr
     """For work that does not fit now."""
     if full_slot(job.app.slots_needed()):
         return Prospect("preemption cannot free an application slot")
+    if blocking_budget(job.bill, job.asker(), partition.clock.now):
+        return Prospect("preemption cannot lift a budget")
     entitlement = search.entitlement_of(job)
     if refusal := _lack_of_grounds(partition, job, entitlement):
         return Prospect(f"it cannot preempt: {refusal}")

@@ -6,6 +6,7 @@ from itertools import groupby
 from ...books.partition import Partition
 from ...model.application import Application
 from ...model.ask import Ask
+from ...model.budget import Budget
 from ...model.demand import Demand, Lane, Refusal
 from ...model.limit import Limit
 from ...model.reservation import Tier
@@ -16,6 +17,7 @@ from ...plan.start import find_nodes
 from . import phrases
 from .allowance import Allowance, Stop
 from .answers import Reason, WaitingAsks
+from .budgets import held_by
 from .estimates import FOR_A_WATCH, Estimates
 from .holds import hold_causes
 from .scarcity import STEPS_FOR_A_TRY, Verdict, why_no_nodes
@@ -50,7 +52,7 @@ def waiting_in(
 
 
 def _is_limited(app: Application) -> bool:
-    return bool(app.limits or app.slots_needed())
+    return bool(app.limits or app.slots_needed() or app.queue.budgets)
 
 
 class _Reasons:
@@ -102,7 +104,10 @@ class _Reasons:
             return [(lot.asks, (Reason.UNCONFIRMED_RELEASE, _AWAITS_VICTIMS))]
         admitted, stop = self._allowance.admit(lot)
         verdicts = [(lot.asks[:admitted], self._for_nodes(lot, lane))] if admitted else []
-        if stop:
+        if stop and lane.bill and isinstance(stop.limit, Budget):
+            message = held_by(stop.limit, lane.bill, "its gang" if lot.together else "it")
+            verdicts.append((lot.asks[admitted:], (Reason.BUDGET, message)))
+        elif stop:
             verdicts.append((lot.asks[admitted:], self._for_limit(lot, lane.demand, stop)))
         return verdicts
 

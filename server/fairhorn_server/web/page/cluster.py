@@ -73,6 +73,7 @@ def _queue(queue: QueueView) -> Fields:
         "dynamic": not queue.managed,
         "guaranteed": amounts(queue.guaranteed),
         "max": amounts(queue.max, zeros=True),
+        "budget": queue.budget,
         "used": amounts(queue.allocated),
         "pending": amounts(queue.pending),
         "running": queue.running_applications,

@@ -17,6 +17,7 @@ const REASONS = {
   QUEUE_LIMIT: "Queue limit",
   USER_LIMIT: "User limit",
   APPLICATION_LIMIT: "Application limit",
+  BUDGET: "Budget",
   GANG: "Gang",
   RESERVATION: "Reservation",
   UNCONFIRMED_RELEASE: "Release",

@@ -33,6 +33,12 @@ export function quantity(resource, amount) {
   return `${count(amount / 1024 ** power, 2)}\u00a0${BYTE_UNITS[power]}`;
 }
 
+/** An amount that need not be whole, such as a mean. */
+export const roughly = (resource, amount) =>
+  amount < 100 && resource !== "vcore" ? count(amount, 2) : quantity(resource, amount);
+
+export const hours = (resource, amountSeconds) => `${roughly(resource, amountSeconds / 3600)}\u00a0h`;
+
 /** The two sides of "3 of 8". Bytes are rounded, which must not make nearly all look like all. */
 export function portion(resource, used, size) {
   const [part, all] = [used, size].map((amount) => quantity(resource, amount));

@@ -2,7 +2,7 @@
 
 import { TOP, choose, chosen } from "./choices.js";
 import { action, bar, element, find, onAction, pageOf, printable, update } from "./dom.js";
-import { amountOf, count, counted, inOrder, isGpu, label, portion, quantity, whole } from "./format.js";
+import { amountOf, count, counted, hours, inOrder, isGpu, label, portion, quantity, whole } from "./format.js";
 
 const ROWS = 25;
 const MOST_RESOURCES = 3;
@@ -37,7 +37,20 @@ function limitsOf(queue) {
   if (queue.maxApplications && taken >= queue.maxApplications) {
     limits.push(`${count(taken)} of ${counted(queue.maxApplications, "application")}`);
   }
-  return limits;
+  const spent = inOrder(Object.keys(queue.budget?.left ?? {})).filter((name) => !queue.budget.left[name]);
+  return [...limits, ...spent.map((name) => `its ${label(name)} budget`)];
+}
+
+function budgetNotes({ period, renews_at: renewsAt, total, spent, promised, left }) {
+  const day = new Date(renewsAt * 1000).toISOString().slice(0, 10);
+  return inOrder(Object.keys(total)).map((name) =>
+    element(
+      "div.budget.faint.small.wrap",
+      {},
+      `${label(name)} budget of ${hours(name, total[name])} a ${period}: ${hours(name, spent[name])} spent, `,
+      `${hours(name, promised[name])} promised, ${hours(name, left[name])} left until ${day}`,
+    ),
+  );
 }
 
 /** GPUs; those that some queue has no more of; those that have a guarantee or a maximum; the rest. */
@@ -120,6 +133,7 @@ function row(queue, resources, ceiling, limited) {
     queue.draining && element("div.faint.small", {}, "Draining"),
     queue.paused && element("div.waits.small", {}, "Paused"),
     queue.limits.map((limit) => element("div.bad.small.wrap", {}, `At ${limit}`)),
+    queue.budget ? budgetNotes(queue.budget) : [],
     folded > 0 && element("div.bad.small", {}, `${counted(folded, "queue")} at a limit`),
   ];
   const indent = { paddingLeft: `${Math.min(depthOf(path), 5) * 12}px` };

@@ -3,7 +3,7 @@
 import { Refusal, get } from "./api.js";
 import { choose, chosen } from "./choices.js";
 import { element, find, update } from "./dom.js";
-import { count, inOrder, isGpu, label, quantity, whole } from "./format.js";
+import { hours, inOrder, isGpu, label, roughly, whole } from "./format.js";
 
 const PAUSE_MS = 60_000;
 const RETRY_MS = 5000;
@@ -56,7 +56,7 @@ function draw(resource, { since, step, now, queues }) {
   const top = Math.max(...columns.map(({ amounts }) => sum(amounts)));
   const name = (queue) => whole(queue.path) || "Other queues";
   const colour = (index) => (queues[index].path ? `series${index}` : "rest");
-  const amount = (value) => (value < 100 && resource !== "vcore" ? count(value, 2) : quantity(resource, value));
+  const amount = (value) => roughly(resource, value);
   const column = ({ start, amounts }) =>
     element(
       "div",
@@ -75,7 +75,7 @@ function draw(resource, { since, step, now, queues }) {
       "li",
       {},
       element(`i.key.${colour(index)}`, {}),
-      element("span.wrap", {}, `${name(queue)}: ${amount(sum(queue.seconds) / 3600)}\u00a0h`),
+      element("span.wrap", {}, `${name(queue)}: ${hours(resource, sum(queue.seconds))}`),
     );
   const marks = [columns[0], columns[columns.length / 2]].map(({ start }) => when(start, step));
   update(find("#usage .plot"), [

@@ -18,6 +18,7 @@ log = structlog.get_logger()
 _LEAST_REST_SECONDS = 0.25
 _REST_PER_WORK = 9
 _MOST_ASKS = 256
+_QUOTA = (admin.REASON_QUEUE_LIMIT, admin.REASON_BUDGET)
 
 
 @dataclass(slots=True)
@@ -78,14 +79,14 @@ class Admission:
             dialect.gang_of(group).touch()
 
     async def _obstacle(self, request: admin.DryRunRequest) -> str:
-        """Only a queue's maximum is one: it takes pods to make an autoscaler add nodes."""
+        """Only a queue's maximum or budget is one: it takes pods to make an autoscaler add nodes."""
         try:
             answer = await self._context.client.dry_run(request)
         except SchedulerError as error:
             log.warning("cannot tell whether a PodGroup has quota; admitting it", error=str(error))
             return ""
         causes = answer.causes if answer.outcome == admin.DryRunResponse.WAITS else ()
-        return "; ".join(cause.message for cause in causes if cause.reason == admin.REASON_QUEUE_LIMIT)
+        return "; ".join(cause.message for cause in causes if cause.reason in _QUOTA)
 
     def _request(self, group: PodGroup) -> admin.DryRunRequest:
         """The pods are taken to be alike, and to run as the namespace's default service account."""
