@@ -183,6 +183,25 @@ def charge_for(part: Mapping[str, int] | None, capacity: Mapping[str, int] | Non
     return min(WHOLE, max(1, max(shares, default=0)))
 
 
+def model_name(resource: str, model: str) -> str:
+    """Under which a resource is charged, beside its total, on the nodes of one model."""
+    return f"{resource}@{model}"
+
+
+def split_model(name: str) -> tuple[str, str]:
+    """The resource and the model, which is empty if the name has none."""
+    resource, _, model = name.partition("@")
+    return resource, model
+
+
+@lru_cache(maxsize=1024)
+def is_gpu(resource: str) -> bool:
+    """Such as nvidia.com/gpu, amd.com/gpu, gpu, and gpu.nvidia.com or a name that starts with it."""
+    is_measure = resource.startswith("gpu.intel.com/") and resource.partition("/")[2] not in ("i915", "xe")
+    is_named_so = resource.rpartition("/")[2] == "gpu" or (resource.startswith("gpu.") and not is_measure)
+    return is_named_so and not split_model(resource)[1]
+
+
 def _decode(text: str, kind: type[_Parsed]) -> _Parsed:
     if len(text) > MAX_JSON_CHARACTERS:
         raise ValueError(f"it has {len(text)} characters, and the limit is {MAX_JSON_CHARACTERS}")

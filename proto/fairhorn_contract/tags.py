@@ -10,6 +10,7 @@ INVENTORY = "fairhorn/inventory"
 HOSTNAME = "si/hostname"
 RACK_NAME = "si/rackname"
 INSTANCE_TYPE = "si/instance-type"
+MODEL_SUFFIX = ".product"  # after the name of a resource, as in nvidia.com/gpu.product
 
 # Tags of an ask or allocation
 CREATION_TIME = "creationTime"

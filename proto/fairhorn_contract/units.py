@@ -95,9 +95,15 @@ def is_in_bytes(resource: str) -> bool:
 
 
 def format_quantity(resource: str, amount: int) -> str:
-    """A stored amount as people write it. Only bytes are ever rounded, to two decimals."""
+    """A stored amount as people write it. Only bytes are ever rounded, to two decimals.
+
+    Parts of devices make an amount a Fraction, in thousandths.
+    """
     if amount < 0:
         return "-" + format_quantity(resource, -amount)
+    if amount.denominator != 1 and resource != VCORE:
+        return _decimal(round(amount * 1000), 3)
+    amount = int(amount)
     if resource == VCORE:
         return _decimal(amount, 3)
     if not is_in_bytes(resource) or amount < 1000:

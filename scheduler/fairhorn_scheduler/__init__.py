@@ -16,6 +16,7 @@ from .messages import (
     AppState,
     AskSpec,
     Decision,
+    Devices,
     Placed,
     Rejected,
     Released,
@@ -47,6 +48,7 @@ from .scheduler import Scheduler
 from .views.frozen import ApplicationView as ApplicationView
 from .views.frozen import AskView as AskView
 from .views.frozen import BudgetView as BudgetView
+from .views.frozen import DevicesView as DevicesView
 from .views.frozen import Fault as Fault
 from .views.frozen import NodeView as NodeView
 from .views.frozen import PartitionView as PartitionView
@@ -68,6 +70,7 @@ __all__ = [
     "Config",
     "ConfigError",
     "Decision",
+    "Devices",
     "Override",
     "Placed",
     "Rejected",

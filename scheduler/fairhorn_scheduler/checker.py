@@ -5,7 +5,10 @@ from collections.abc import Mapping
 from math import inf
 
 from fairhorn_contract.constraints import matches
+from fairhorn_contract.devices import model_name
 
+from .books.bookings import booked_shape
+from .books.node_index import load_of
 from .books.over_time import bill_held_by
 from .books.partition import Partition
 from .line.line import Line, rank_of
@@ -15,10 +18,12 @@ from .model.ask import Ask, Ending, age_order
 from .model.budget import bill_of
 from .model.contender import Contender
 from .model.demand import Group, parts_of
+from .model.devices import Given
 from .model.limit import Limit
+from .model.node import Node
 from .model.queue import Queue
 from .model.reservation import Tier
-from .model.resources import Resources, add, total_of, without_zeros
+from .model.resources import Piece, Resources, add, total_of
 from .model.topology import keys_of, path_of
 from .scheduler import Scheduler
 
@@ -30,7 +35,17 @@ class Miscount(AssertionError):
 def check(scheduler: Scheduler) -> None:
     """Raises Miscount at the first book that is wrong."""
     for engine in scheduler._engines.values():
-        for recount in (_nodes, _index, _applications, _limits, _budgets, _reservations, _peers, _topology):
+        for recount in (
+            _nodes,
+            _devices,
+            _index,
+            _applications,
+            _limits,
+            _budgets,
+            _reservations,
+            _peers,
+            _topology,
+        ):
             recount(engine.partition)
         _line(engine.partition, engine.commit.line)
         _parking(engine.partition, engine.commit.line.parking)
@@ -42,11 +57,22 @@ def _same(what: str, kept: object, recounted: object) -> None:
 
 
 def _same_amounts(what: str, kept: Mapping[str, int], recounted: Mapping[str, int]) -> None:
-    _same(what, without_zeros(kept), without_zeros(recounted))
+    _same(what, *({name: amount for name, amount in book.items() if amount} for book in (kept, recounted)))
 
 
 def _total(asks: list[Ask]) -> Resources:
+    return total_of(ask.shape.charge for ask in asks)
+
+
+def _taken(asks: list[Ask]) -> Resources:
     return total_of(ask.shape.amounts for ask in asks)
+
+
+def _left(node: Node, taken: Resources) -> Resources:
+    left = dict(node.capacity)
+    add(left, taken.items(), -1)
+    add(left, [item for name in taken if isinstance(name, Piece) for item in name.opens], -1)
+    return left
 
 
 def _placed(partition: Partition) -> list[Ask]:
@@ -60,15 +86,15 @@ def _nodes(partition: Partition) -> None:
     capacity: Resources = {}
     for node in partition.nodes.values():
         add(capacity, node.capacity.items())
-        left = dict(node.capacity)
-        add(left, _total(list(node.allocations)).items(), -1)
-        _same_amounts(f"free on {node.id}", node.free, left)
+        add(capacity, node.equipment.capacity.items())
+        taken = _taken(list(node.allocations))
+        _same_amounts(f"free on {node.id}", node.free, _left(node, taken))
         for held in node.holds.values():
-            add(left, held.items(), -1)
-        _same_amounts(f"room on {node.id}", node.room, left)
+            add(taken, held.items())
+        _same_amounts(f"room on {node.id}", node.room, _left(node, taken))
         asks = list(node.allocations)
-        _same_amounts(f"foreign use of {node.id}", node.occupied, _total([a for a in asks if a.foreign]))
-        _same_amounts(f"what leaves {node.id}", node.leaving, _total([a for a in asks if a.being_freed]))
+        _same_amounts(f"foreign use of {node.id}", node.occupied, _taken([a for a in asks if a.foreign]))
+        _same_amounts(f"what leaves {node.id}", node.leaving, _taken([a for a in asks if a.being_freed]))
         _same(f"the key holders on {node.id}", set(node.key_holders), {a for a in asks if a.shape.keys})
     _same("the capacity", ledger.capacity, capacity)
     _same("the releases in progress", set(ledger.leaving), {ask for ask in placed if ask.being_freed})
@@ -79,10 +105,40 @@ def _nodes(partition: Partition) -> None:
     _same("the work that may not end", set(ledger.doubtful), doubtful)
 
 
+def _devices(partition: Partition) -> None:
+    for node in partition.nodes.values():
+        models = {
+            name: model_name(name, model) for name, model in partition.config.models_in(node.attributes)
+        }
+        _same(f"the models on {node.id}", node.models, {} if node.unlimited else models)
+        if state := node.device_state:
+            pieces = {name: used for name, used in node.room.items() if isinstance(name, Piece)}
+            _same(
+                f"the state of the devices on {node.id}",
+                (state.equipment, state.pieces),
+                (node.equipment, pieces),
+            )
+        holders: Counter[str] = Counter()
+        payers: Counter[str] = Counter()
+        for ask in node.allocations:
+            booking, shape = ask.shape.booking, ask.terms.shape
+            given, pays_for = (booking.given, booking.pays_for) if booking else (Given(), frozenset())
+            afresh = booked_shape(shape, node.equipment, given, pays_for)
+            if not (node.unlimited and booking is None):
+                _same(f"the room that {ask.key} takes", ask.shape.amounts, afresh.amounts)
+                _same(f"the charge for {ask.key}", ask.shape.charge, afresh.charge)
+            if shape.need and shape.need.portion and not node.unlimited:
+                _same(f"whether {ask.key} lacks a device", given.device is None, False)
+            holders.update(booking.shared if booking and not ask.foreign else ())
+            payers.update(pays_for)
+        _same(f"who is charged for the shared claims on {node.id}", payers, Counter(holders.keys()))
+
+
 def _index(partition: Partition) -> None:
     schedulable = [node for node in partition.nodes.values() if node.schedulable]
     _same("the node order", list(partition.index), sorted(schedulable, key=lambda node: node.rank))
     for node in schedulable:
+        _same(f"the load of {node.id}", node.rank[0], load_of(node, node.free))
         most_room = node.block.most_room if node.block else {}
         hidden = [name for name, most in most_room.items() if node.room.get(name, 0) > most]
         _same(f"the room on {node.id} that its block hides", hidden, [])
@@ -172,8 +228,8 @@ def _budgets(partition: Partition) -> None:
         promised: Resources = {}
         carried: Resources = {}
         for ask, end in budget.promises.items():
-            add(promised, ask.shape.amounts, end - tick)
-            add(carried, ask.shape.amounts, max(0, end - budget.carried_from))
+            add(promised, ask.shape.charge, end - tick)
+            add(carried, ask.shape.charge, max(0, end - budget.carried_from))
         for name in budget.total:
             _same(f"what is promised of {budget}", budget.promised(name, tick), max(0, promised.get(name, 0)))
         _same_amounts(f"what is carried over {budget}", budget.carried, carried)
@@ -197,7 +253,7 @@ def _reservations(partition: Partition) -> None:
     _same("the holders", sum(partition.ledger.holding_standings.values()), sum(bool(r.nodes) for r in by_app))
     for held in by_app:
         if held.assignments and held.is_intact:
-            planned = _total([ask for ask, _ in held.assignments])
+            planned = total_of(each.shape.charge for each in held.assignments)
             _same_amounts(f"the size of a reservation of {held.app.id}", dict(held.total), planned)
         if held.tier is not Tier.VACANCY:
             _same("reserved asks that do not wait", [ask.key for ask in held.asks if not ask.is_waiting], [])

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
+from fractions import Fraction
 
 
 class Rejected(Exception):
@@ -56,6 +57,14 @@ class AskSpec:
     may_preempt: bool = False
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Devices:
+    """What an ask with a fraction or claims was given. Like placements share one."""
+
+    tags: Mapping[str, str]  # fairhorn/devices and fairhorn/grants
+    charge: Mapping[str, int | Fraction]  # all of its resources, with the devices as they are charged
+
+
 @dataclass(slots=True)
 class Placed:
     partition: str
@@ -64,6 +73,7 @@ class Placed:
     node_id: str
     spec: AskSpec
     waited: float  # negative when the RM reported it as already placed
+    devices: Devices | None = None
 
 
 @dataclass(slots=True)

@@ -133,8 +133,8 @@ class Scheduler:
         attributes: Mapping[str, str] | None = None,
     ) -> None:
         """None leaves the capacity, or the attributes, as they are."""
-        if found := self.partitions.get(partition):
-            nodes.update(found, node_id, capacity, attributes)
+        if engine := self._engines.get(partition):
+            nodes.update(engine.commit, node_id, capacity, attributes)
 
     def set_schedulable(self, partition: str, node_id: str, schedulable: bool) -> None:
         if found := self.partitions.get(partition):

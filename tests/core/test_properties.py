@@ -24,7 +24,7 @@ def witness(commit):
     """Checks each placement at the moment that it is made."""
     place = commit.place
 
-    def checked(ask, node):
+    def checked(ask, node, *booked):
         amounts = ask.shape.amounts
         # One that takes a placeholder's room may find that it has shrunk since.
         if ask.terms.spec.placeholder or not ask.terms.spec.task_group:
@@ -35,7 +35,7 @@ def witness(commit):
                 assert not excess(limit.unused(), amounts), f"{ask.key} breaks {limit}"
             assert node.suits(ask.shape)
             assert ask.app.gang or AS_IT_IS.allows(node, ask.shape)
-        place(ask, node)
+        place(ask, node, *booked)
 
     commit.place = checked
 

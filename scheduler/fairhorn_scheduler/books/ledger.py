@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING
 from ..messages import Termination
 from ..model.application import Application
 from ..model.ask import Ask, Ending
+from ..model.devices import Equipment
 from ..model.limit import Limit
 from ..model.node import Node
-from ..model.reservation import Holding, Reservation, Standing
-from ..model.resources import Resources, add, count, without_zeros
+from ..model.reservation import Holding, Reservation, Standing, by_node
+from ..model.resources import Resources, add, count, shift, without_zeros
 
 if TYPE_CHECKING:
     from .partition import Partition
@@ -38,17 +39,26 @@ class Ledger:
         node.capacity = dict(capacity)
         self._recount_room(node)
 
+    def set_equipment(self, node: Node, equipment: Equipment) -> None:
+        add(self.capacity, node.equipment.capacity.items(), -1)
+        add(self.capacity, equipment.capacity.items())
+        self.capacity = without_zeros(self.capacity)
+        node.equipment, node.models, node.device_state = equipment, equipment.models, None
+
     def charge(self, ask: Ask, node: Node) -> None:
         partition, shape, terms = self._partition, ask.shape, ask.terms
-        amounts = shape.amounts
         ask.node = node
         node.allocations[ask] = None
         free = node.free
-        for name, amount in amounts:
-            try:
-                free[name] -= amount
-            except KeyError:
-                free[name] = -amount
+        if shape.pieces:
+            shift(free, shape.amounts, -1)
+            node.device_state = None
+        else:
+            for name, amount in shape.amounts:
+                try:
+                    free[name] -= amount
+                except KeyError:
+                    free[name] = -amount
         if node.holds:
             self._recount_room(node)
             partition.changes.node_changed(node)  # the start of what is held here may have moved
@@ -63,7 +73,7 @@ class Ledger:
         if app.queue.tallies:
             partition.over_time.charge(ask)
         books = app.books
-        for name, amount in amounts:
+        for name, amount in shape.charge:
             for book in books:
                 try:  # quicker than get(), and a book seldom lacks the type
                     book[name] += amount
@@ -78,10 +88,11 @@ class Ledger:
     def refund(self, ask: Ask, node: Node) -> None:
         """The caller then updates the node index, once for all that it refunds on a node."""
         partition, shape, terms = self._partition, ask.shape, ask.terms
-        amounts = shape.amounts
         ask.node = None
         del node.allocations[ask]
-        add(node.free, amounts)
+        shift(node.free, shape.amounts, 1)
+        if shape.pieces:
+            node.device_state = None
         if node.holds:
             self._recount_room(node)
         partition.changes.node_changed(node)
@@ -94,7 +105,7 @@ class Ledger:
         app = ask.app
         if app.queue.tallies:
             partition.over_time.refund(ask)
-        for name, amount in amounts:
+        for name, amount in shape.charge:
             if app.used[name] > app.peak.get(name, 0):
                 app.peak[name] = app.used[name]
             for book in app.books:
@@ -145,7 +156,7 @@ class Ledger:
                     limit.running_apps += step * app.has_slot
                     add(limit.used, app.used.items(), step)
                     for ask in stopping:
-                        add(limit.overdue if ask.overdue else limit.leaving, ask.shape.amounts, step)
+                        add(limit.overdue if ask.overdue else limit.leaving, ask.shape.charge, step)
                     if not limit.applications:
                         limit.queue.named_limits.pop((limit.kind, limit.name), None)
         for ask in app.allocations() if self.timed else ():
@@ -162,9 +173,10 @@ class Ledger:
         for node in before:
             del node.holds[reservation]
         reservation.assignments, reservation.nodes = assignments, {}
-        for ask, node in assignments:
+        for ask, node, _ in assignments:
             reservation.nodes.setdefault(node, []).append(ask)
-            add(node.holds.setdefault(reservation, {}), ask.shape.amounts)
+        for node, amounts in by_node(assignments).items():
+            node.holds[reservation] = amounts
         # A new hold is a change too: its room may be there already, and others may be able to backfill it.
         for node in before | reservation.nodes:
             if node.holds:
@@ -200,7 +212,7 @@ class Ledger:
         elif terms.lasts or ask.overdue or ask.outlasted_since < inf:
             _file(self.doubtful, ask, step)
         for limit in ask.app.accounts if ask.stopping and not terms.foreign else ():
-            add(limit.overdue if ask.overdue else limit.leaving, amounts, step)
+            add(limit.overdue if ask.overdue else limit.leaving, ask.shape.charge, step)
         if ask.overdue or (node.holds and terms.lasts):
             self._partition.outlook_version += 1
 
@@ -216,8 +228,9 @@ class Ledger:
     @staticmethod
     def _recount_room(node: Node) -> None:
         node.room = dict(node.free) if node.holds else node.free
+        node.device_state = None
         for held in node.holds.values():
-            add(node.room, held.items(), -1)
+            shift(node.room, held.items(), -1)
 
 
 def _file(asks: dict[Ask, None], ask: Ask, step: int) -> None:

@@ -6,7 +6,7 @@ node looks again only at the nodes that have changed.
 """
 
 from bisect import bisect_left, insort
-from collections.abc import Hashable, Iterator, Mapping, Set
+from collections.abc import Callable, Hashable, Iterator, Mapping, Set
 from sys import intern
 
 from ..config import PartitionConfig
@@ -15,9 +15,12 @@ from ..model.resources import Resources, covers, excess
 from ..model.shape import Shape
 from ..model.steps import Meter
 from .attributes import Attributes
+from .bookings import Bookings
+from .gpu_packing import GpuNode, is_spared
 from .peer_check import AS_IT_IS, reserved_against
 
 _Rank = tuple[float, str, Node]
+_Test = Callable[[Node], bool]
 _BLOCK_SIZE = 96
 _REMEMBERED_MISSES = 512
 _FEW_NODES = 64
@@ -51,14 +54,14 @@ class Block:
             self.missed.clear()
         self.missed[key] = len(self.arrivals)
 
-    def rules_out(self, shape: Shape, key: Hashable, matching: Set[Node] | None) -> bool:
+    def rules_out(self, shape: Shape, key: Hashable, matching: Set[Node] | None, test: _Test | None) -> bool:
         """Whether it is plain, without looking at every node, that none takes the shape."""
         amounts = shape.amounts
         if not excess(self.most_room, amounts):
             if key not in self.missed:
                 return False
             for node in self.arrivals[self.missed[key] :]:
-                if node.block is self and covers(node.room, amounts) and _admits(node, shape, matching):
+                if node.block is self and covers(node.room, amounts) and _admits(node, shape, matching, test):
                     return False
         self.note_miss(key)
         return True
@@ -67,22 +70,31 @@ class Block:
 def load_of(node: Node, free: Mapping[str, int]) -> float:
     """What sorts a node that has this much free: the weighted mean of its used fractions, or minus that."""
     load = LOAD_OF_A_SOFT_TAINT * len(node.soft_taints) if node.soft_taints else 0.0
+    if node.gpus:
+        gpus: GpuNode = node.gpus
+        return load + gpus.load(free)
     for name, weight, capacity in node.load_terms:
         load += weight * ((capacity - free[name]) / capacity)
     # Rounding keeps equal loads equal when they are sums of different fractions.
     return (load + 4096.0) - 4096.0
 
 
-def _admits(node: Node, shape: Shape, matching: Set[Node] | None) -> bool:
+def _admits(node: Node, shape: Shape, matching: Set[Node] | None, test: _Test | None) -> bool:
     if (matching is not None and node not in matching) or (
         node.taints and not node.taints.tolerated_by(shape.filter)
     ):
+        return False
+    if test and not test(node):
         return False
     return shape.peers is None or (AS_IT_IS.allows(node, shape) and not any(reserved_against(node, shape)))
 
 
 class NodeIndex:
-    def __init__(self, config: PartitionConfig, attributes: Attributes, meter: Meter) -> None:
+    def __init__(
+        self, config: PartitionConfig, attributes: Attributes, bookings: Bookings, meter: Meter
+    ) -> None:
+        self._gpupacking, self._bookings = config.node_sort == "gpupacking", bookings
+        self.packs_gpus = False  # the order is `gpupacking`, and a node with GPUs has come
         self.binpacking = config.node_sort == "binpacking"
         self._weights = sorted(
             (intern(name), each) for name, each in config.resource_weights.items() if each > 0
@@ -105,6 +117,8 @@ class NodeIndex:
         terms = tuple((name, weight / scale, node.capacity[name]) for name, weight in weights)
         # Like nodes tend to come together, and one shared copy stays in the processor's cache.
         node.load_terms = self._last_terms = self._last_terms if terms == self._last_terms else terms
+        node.gpus = GpuNode.of(node, self._bookings) if self._gpupacking else None
+        self.packs_gpus |= node.gpus is not None
         self.update(node)
 
     def update(self, node: Node) -> None:
@@ -150,18 +164,31 @@ class NodeIndex:
             if self._fences:
                 del self._fences[min(position, len(self._fences) - 1)]
 
-    def first_fit(self, shape: Shape) -> Node | None:
-        """The first node in order that takes the shape without touching anything that is reserved."""
+    def first_fit(self, shape: Shape, sparing: bool | None = None) -> Node | None:
+        """The first node in order that takes the shape without touching anything that is reserved.
+
+        `sparing` says whether to pass over nodes on which it would strand GPUs; by default they come last.
+        """
+        test = None
+        if self.packs_gpus or shape.need:
+            if sparing is None and self.packs_gpus:
+                return self.first_fit(shape, True) or self.first_fit(shape, False)
+            test = self._device_test(shape.plain, bool(sparing))
         amounts, peers = shape.amounts, shape.peers
         matching = self._attributes.matching(shape.filter) if shape.filter.nodes else None
         if matching is not None and len(matching) <= _FEW_NODES:
-            return next((node for node in self.with_room(shape) if _admits(node, shape, matching)), None)
+            roomy = self.with_room(shape, sparing=bool(sparing))
+            return next((node for node in roomy if _admits(node, shape, matching, None)), None)
         # A miss holds for as long as every node that refused the shape, and has not changed, still would.
-        key = shape if peers is None else (shape, sum([census.generation for census in peers.watched()]))
-        plain = peers is None and matching is None
+        key: Hashable = (
+            shape if peers is None else (shape, sum([each.generation for each in peers.watched()]))
+        )
+        if sparing:
+            key = key, sparing
+        plain = peers is None and matching is None and test is None
         for block in self._blocks:
             if block.missed and (
-                block.missed.get(key) == len(block.arrivals) or block.rules_out(shape, key, matching)
+                block.missed.get(key) == len(block.arrivals) or block.rules_out(shape, key, matching, test)
             ):
                 continue
             for _, _, node in block.ranks:
@@ -170,7 +197,7 @@ class NodeIndex:
                     if room.get(name, 0) < amount:
                         break
                 else:
-                    if (plain and not node.taints) or _admits(node, shape, matching):
+                    if (plain and not node.taints) or _admits(node, shape, matching, test):
                         return node
                     self._meter.steps += 1
             self._meter.steps += len(block.ranks) // 2
@@ -180,23 +207,37 @@ class NodeIndex:
         self._meter.steps += len(self._blocks) // 2
         return None
 
-    def with_room(self, shape: Shape, among: Set[Node] | None = None) -> Iterator[Node]:
+    def with_room(
+        self, shape: Shape, among: Set[Node] | None = None, *, sparing: bool = False
+    ) -> Iterator[Node]:
         """In order, the nodes with unheld room that pass the filter. They may change meanwhile."""
         plain, amounts = shape.plain, shape.amounts
+        key, test = (plain, sparing) if sparing else plain, self._device_test(plain, sparing)
         matching = self._attributes.matching(shape.filter) if shape.filter.nodes else None
         few = next((each for each in (among, matching) if each is not None and len(each) <= _FEW_NODES), None)
         if few is not None:
             stretches = iter([sorted([node.rank for node in few if node.block])])
-        elif self.first_fit(plain) is None:
+        elif self.first_fit(plain, sparing) is None:
             return
         else:
             stretches = (
                 block.ranks.copy()
                 for block in self._blocks.copy()
-                if block.missed.get(plain) != len(block.arrivals) and not excess(block.most_room, amounts)
+                if block.missed.get(key) != len(block.arrivals) and not excess(block.most_room, amounts)
             )
         for ranks in stretches:
             self._meter.steps += len(ranks) // (2 if among is None else 8)
             for _, _, node in ranks if among is None else [rank for rank in ranks if rank[2] in among]:
-                if covers(node.room, amounts) and _admits(node, plain, matching):
+                if covers(node.room, amounts) and _admits(node, plain, matching, test):
                     yield node
+
+    def _device_test(self, shape: Shape, sparing: bool) -> _Test | None:
+        pick = self._bookings.pick
+
+        def test(node: Node) -> bool:
+            booked, _, in_doubt = pick(shape, node, node.room) if shape.need else (shape, 0, False)
+            if booked is None:
+                return in_doubt
+            return not (sparing and is_spared(node, node.free, booked))
+
+        return test if sparing or shape.need else None

@@ -154,4 +154,4 @@ class OverTime:
 
 
 def bill_held_by(reservation: Reservation) -> Bill | None:
-    return bill_of([ask for ask, _ in reservation.assignments] or reservation.asks)
+    return bill_of([ask for ask, _, _ in reservation.assignments] or reservation.asks)

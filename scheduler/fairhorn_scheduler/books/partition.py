@@ -15,6 +15,7 @@ from ..model.shape import Shapes
 from ..model.steps import Meter
 from ..record import Record
 from .attributes import Attributes
+from .bookings import Bookings
 from .changes import Changes
 from .domains import Domains
 from .ledger import Ledger
@@ -40,7 +41,8 @@ class Partition:
         self.nodes: dict[str, Node] = {}
         self.unlimited_node: Node | None = None
         self.attributes = Attributes(self.nodes, self.meter)
-        self.index = NodeIndex(config, self.attributes, self.meter)
+        self.bookings = Bookings(self.meter)
+        self.index = NodeIndex(config, self.attributes, self.bookings, self.meter)
         self.domains = Domains(self)
 
         self.over_time = OverTime(self)

@@ -188,7 +188,7 @@ class Peers:
 
     @staticmethod
     def _marks_of(reservation: Reservation) -> Iterator[tuple[Census, ByDomain[Reservation], str]]:
-        for ask, node in reservation.assignments:
+        for ask, node, _ in reservation.assignments:
             if peers := ask.shape.peers:
                 apart = [
                     (each, each.reserved_selected)

@@ -3,11 +3,11 @@
 import hashlib
 import re
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, get_args
 
 from fairhorn_contract.text import quote
 from fairhorn_scheduler.config.bounds import MAX_PARTITIONS
-from fairhorn_scheduler.config.model import Acl, Config, PartitionConfig
+from fairhorn_scheduler.config.model import Acl, Config, NodeSort, PartitionConfig
 from fairhorn_scheduler.config.queues import QueueReader, root_node
 from fairhorn_scheduler.config.report import Report
 from fairhorn_scheduler.config.rules import read_rules
@@ -18,6 +18,7 @@ from fairhorn_scheduler.config.tree import Map, Node, Scalar, plain
 _QUEUE_PER_NAMESPACE = """\
 partitions:
   - name: default
+    nodesortpolicy: {type: gpupacking}
     placementrules:
       - {name: tag, value: namespace, create: true}
     queues:
@@ -32,6 +33,7 @@ _PARTITION_KEYS = (
     "preemption",
     "nodesortpolicy",
     "usergroupresolver",
+    "modelattributes",
 )
 _STATED_CHECKSUM = re.compile(r"^checksum: \w*", re.MULTILINE)
 
@@ -94,11 +96,12 @@ def _read_partition(report: Report, node: Node) -> tuple[PartitionConfig, Node]:
         quota_preemption_enabled=preemption.flag("quotapreemptionenabled"),
         node_sort=node_sort,
         group_resolver=_read_group_resolver(section.section("usergroupresolver", ("type",))),
+        model_attributes=_read_model_attributes(section.section("modelattributes")),
     )
     return (replace(partition, resource_weights=weights) if weights else partition), root
 
 
-def _read_node_sort(partition: Section) -> tuple[Literal["fair", "binpacking"], dict[str, float]]:
+def _read_node_sort(partition: Section) -> tuple[NodeSort, dict[str, float]]:
     weights = {}
     if isinstance(partition.node("nodesortpolicy"), Scalar):
         section, key = partition, "nodesortpolicy"
@@ -109,9 +112,22 @@ def _read_node_sort(partition: Section) -> tuple[Literal["fair", "binpacking"], 
             listed.note_resource_type(resource)
             weights[resource] = float(listed.number(resource) or 0)
     kind = section.text(key)
-    if kind.lower() not in ("", "fair", "binpacking"):
-        section.error(f"unknown node sort policy {quote(kind)}; use fair or binpacking", key)
-    return ("binpacking" if kind.lower() == "binpacking" else "fair"), weights
+    known: list[NodeSort] = [each for each in get_args(NodeSort) if each == (kind.lower() or "fair")]
+    if not known:
+        section.error(f"unknown node sort policy {quote(kind)}; use fair, binpacking or gpupacking", key)
+    return (known[0] if known else "fair"), weights
+
+
+def _read_model_attributes(section: Section) -> dict[str, str]:
+    attributes = {}
+    for resource in section:
+        section.note_resource_type(resource)
+        attributes[resource] = section.text(resource)
+        if section.node(resource) is None:
+            section.error(
+                f"{quote(resource)} needs the name of the node attribute that gives its model", resource
+            )
+    return attributes
 
 
 def _read_group_resolver(section: Section) -> Literal["", "os"]:

@@ -6,6 +6,9 @@ from fractions import Fraction
 from math import inf
 from typing import Literal
 
+from fairhorn_contract.tags import MODEL_SUFFIX
+
+NodeSort = Literal["fair", "binpacking", "gpupacking"]
 Period = Literal["day", "week", "month"]
 
 
@@ -104,9 +107,22 @@ class PartitionConfig:
     placement_rules: tuple[PlacementRule, ...] = ()
     preemption_enabled: bool = True
     quota_preemption_enabled: bool = False
-    node_sort: Literal["fair", "binpacking"] = "fair"
+    node_sort: NodeSort = "fair"
     resource_weights: Mapping[str, float] = field(default_factory=lambda: {"vcore": 1.0, "memory": 1.0})
     group_resolver: Literal["", "os"] = ""
+    model_attributes: Mapping[str, str] = field(default_factory=dict)  # by resource, where they are set
+
+    def model_attribute(self, resource: str) -> str:
+        """The node attribute that gives a resource's model."""
+        return self.model_attributes.get(resource, resource + MODEL_SUFFIX)
+
+    def models_in(self, attributes: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
+        """Each resource that a node's attributes give a model of, with that model."""
+        usual = [key.removesuffix(MODEL_SUFFIX) for key in attributes if key.endswith(MODEL_SUFFIX)]
+        found = {
+            name: attributes.get(self.model_attribute(name)) for name in (*usual, *self.model_attributes)
+        }
+        return tuple(sorted((name, model) for name, model in found.items() if model))
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,15 +5,17 @@ from __future__ import annotations
 from dataclasses import replace
 
 from fairhorn_contract import bounds
-from fairhorn_contract.tags import CONSTRAINTS, STOPPING, TRUE
+from fairhorn_contract.tags import CLAIMS, CONSTRAINTS, FRACTION, STOPPING, TRUE
 
 from ..config.app_tags import AppTags
 from ..messages import AppState, AskSpec, Placed, Rejected, Termination
 from ..model.application import Application
 from ..model.ask import Ask
+from ..model.devices import need_of
 from ..model.node import Node
 from ..model.terms import Terms, TermsReader
 from ..record import AskAdded, AskChanged, ForeignAdded, ReleaseConfirmed
+from . import devices
 from .commit import Committer
 
 _FAILING = AppState.FAILING
@@ -42,6 +44,8 @@ class AskIntake:
                 f"{partition.name!r}; it was never accepted, or has ended"
             )
         ask = app.asks.get(key)
+        if not (terms.shape.stated or terms.shape.need or node or (ask and ask.node)):
+            raise Rejected(f"allocation {key!r}: it asks for no resources")
         if ask is None:
             ask = self._add(app, key, terms, is_placed=node is not None)
             if node is None:
@@ -52,7 +56,8 @@ class AskIntake:
         else:
             self._change(ask, terms, node, app.asks)
         if node is not None and ask.node is None:
-            commit.place(ask, node, min(terms.started_at or partition.clock.now, partition.clock.now))
+            booked, now = devices.restored(partition, ask, node, terms.given), partition.clock.now
+            commit.place(ask, node, booked, min(terms.started_at or now, now))
         if ask.node:
             self._note_stopping(ask, terms)
             for hook in commit.hooks.reported:
@@ -174,6 +179,8 @@ class AskIntake:
             ask = self._new_ask(key, terms)
             ask.placed_at = partition.clock.now
             commit.enlist(ask, partition.foreign)
+            booked = devices.restored(partition, ask, node, terms.given)
+            ask.shape = partition.shapes.with_peers(booked, ask.shape.peers)
             partition.ledger.charge(ask, node)
             if partition.record.is_kept:
                 partition.record.add(ForeignAdded(partition.name, key, node.id, terms.spec.resources))
@@ -192,12 +199,14 @@ class AskIntake:
         terms = self._changed_terms(old, sent)
         if before:
             node = reported_on or before
-            if terms is not old or node is not before:
-                commit.rebook(ask, node, terms, listing)
+            given = devices.as_reported(ask, sent, node)
+            if terms is not old or node is not before or given != devices.given_to(ask):
+                commit.rebook(ask, node, terms, listing, given)
             if node is not before:
                 if record.is_kept:
                     record.add(ReleaseConfirmed(partition.name, ask.app.id, ask.key))
-                record.add(Placed(partition.name, ask.app.id, ask.key, node.id, terms.spec, -1.0))
+                has = ask.shape.booking.devices if ask.shape.booking else None
+                record.add(Placed(partition.name, ask.app.id, ask.key, node.id, terms.spec, -1.0, has))
         elif terms is not old:
             # One that is about to take a placeholder's place keeps it, and is measured against it then.
             is_replacing = ask.app.placeholders and ask in ask.app.placeholders.replacing
@@ -214,12 +223,21 @@ class AskIntake:
                 record.add(AskChanged(partition.name, ask.app.id, ask.key, terms.spec.resources))
 
     def _changed_terms(self, old: Terms, sent: Terms) -> Terms:
-        """The size, the constraints and the protection come from what was sent, and nothing else."""
-        tags = {name: text for name, text in sent.spec.tags.items() if name == CONSTRAINTS}
-        source = sent if tags else old
-        if sent.shape.amounts == old.shape.amounts and source.constraints == old.constraints:
+        """The size, constraints, devices and protection come from what was sent, and nothing else."""
+        tags = {
+            name: text for name, text in sent.spec.tags.items() if name in (CONSTRAINTS, FRACTION, CLAIMS)
+        }
+        source = sent if CONSTRAINTS in tags else old
+        need = sent.shape.need if FRACTION in tags or CLAIMS in tags else old.shape.need
+        if need and need.portion and sent.spec.resources.get(need.portion.resource) != 1:
+            need = need_of(
+                None, old.spec.tags.get(CLAIMS)
+            )  # it no longer asks for one device to take a part of
+        shape = self._partition.shapes.plain(
+            sent.shape.stated, source.shape.filter, old.shape.required_node, need
+        )
+        if shape is old.shape and source.constraints == old.constraints:
             return old if sent.evict == old.evict else replace(old, evict=sent.evict)
-        shape = self._partition.shapes.plain(sent.shape.amounts, source.shape.filter, old.shape.required_node)
         spec = replace(old.spec, resources=sent.spec.resources, tags={**old.spec.tags, **tags})
         return replace(old, spec=spec, shape=shape, constraints=source.constraints, evict=sent.evict)
 

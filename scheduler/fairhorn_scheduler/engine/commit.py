@@ -15,6 +15,7 @@ from ..model.ask import Ask, age_order, line_order
 from ..model.budget import Budget, Earmark
 from ..model.clock import Timer
 from ..model.demand import Job
+from ..model.devices import Given
 from ..model.node import Node
 from ..model.queue import Queue
 from ..model.reservation import Holding, Reservation, Tier
@@ -25,6 +26,7 @@ from ..model.topology import join_parts, leave_parts
 from ..plan.packer import Plan
 from ..policy.base import Grounds
 from ..record import AllocationReleased, ApplicationRemoved, AskCancelled, Evicted, ForeignRemoved
+from . import devices
 from .hooks import hooks_for
 
 OVERDUE_AFTER_SECONDS = 60.0  # past its grace period
@@ -106,14 +108,16 @@ class Committer:
 
     def start(self, plan: Plan) -> None:
         app = plan.assignments[0].ask.app
-        for ask, node in sorted(plan.assignments, key=lambda each: line_order(each.ask)):
-            self.place(ask, node)
+        for ask, node, booked in sorted(plan.assignments, key=lambda each: line_order(each.ask)):
+            self.place(ask, node, booked)
         self.partition.meter.steps += 16 * len(plan.assignments)
         if app.gang and not app.gang.started:
             self.settle_gang(app)
 
-    def place(self, ask: Ask, node: Node, running_since: float | None = None) -> None:
-        """`running_since` is for an allocation that the RM reports as placed."""
+    def place(
+        self, ask: Ask, node: Node, booked: Shape | None = None, running_since: float | None = None
+    ) -> None:
+        """`booked` has its devices on the node. `running_since` is for what the RM reports as placed."""
         partition, app, group = self.partition, ask.app, ask.group
         if group is not None and app.gang is None and ask.reservation is None:
             self.line.withdraw(ask, group)
@@ -124,29 +128,43 @@ class Committer:
             waited = now - ask.created_at if now > ask.created_at else 0.0
         else:
             ask.placed_at, waited = running_since, -1.0
+        given = None
+        if booked:
+            ask.shape = partition.shapes.with_peers(booked, ask.shape.peers) if ask.shape.peers else booked
+            given = booked.booking.devices if booked.booking else None
         partition.ledger.charge(ask, node)
         if ask.terms.topology:
             partition.changes.member_moved(ask)
             if app.placed == 1:
                 self.line.change_lanes(app)  # its gang no longer fares like others
-        self.line.raise_shares(app, ask.shape.amounts)
+        self.line.raise_shares(app, ask.shape.charge)
         partition.version += 1
-        partition.record.add(Placed(partition.name, app.spec.id, ask.key, node.id, ask.terms.spec, waited))
+        partition.record.add(
+            Placed(partition.name, app.spec.id, ask.key, node.id, ask.terms.spec, waited, given)
+        )
         for hook in (self.hooks if app.gang else self.hooks_without_gang).placed:
             hook(ask)
 
-    def rebook(self, ask: Ask, node: Node, terms: Terms, listing: dict[str, Ask]) -> None:
-        """Charge an allocation again, with other terms or on another node."""
-        partition, before = self.partition, ask.node
+    def rebook(
+        self, ask: Ask, node: Node, terms: Terms, listing: dict[str, Ask], given: Given | None = None
+    ) -> None:
+        """Charge an allocation again, with other terms or devices or on another node."""
+        partition, before, had = self.partition, ask.node, ask.shape.booking
+        given = given or devices.given_to(ask)
         if before:
             partition.ledger.refund(ask, before)
             partition.index.update(before)
         self.restate(ask, terms, listing)
+        ask.shape = partition.shapes.with_peers(
+            devices.restored(partition, ask, node, given), ask.shape.peers
+        )
         partition.ledger.charge(ask, node)
         partition.version += 1
         if not ask.foreign:
             partition.changes.member_moved(ask)
             self.line.lower_shares(ask.app)
+        if before and had:
+            devices.pass_on_charges(self, before, had.pays_for)
 
     def evict(self, ask: Ask, termination: Termination, message: str, grounds: Grounds | None = None) -> None:
         """Ask the RM to stop an allocation. It stays on the books until the RM confirms."""
@@ -247,7 +265,7 @@ class Committer:
         members = first.group.next_job().asks if first.group and first.group.together else reservation.asks
         for ask in reservation.asks:
             ask.reservation = None
-        reservation.asks = tuple(dict.fromkeys([*members, *(ask for ask, _ in there)]))
+        reservation.asks = tuple(dict.fromkeys([*members, *(each.ask for each in there)]))
         for ask in reservation.asks:
             ask.reservation = reservation
         partition.ledger.hold(
@@ -379,6 +397,8 @@ class Committer:
             return
         if node:
             self.line.lower_shares(ask.app)
+            if ask.shape.booking:
+                devices.pass_on_charges(self, node, ask.shape.booking.pays_for)
         for hook in (self.hooks if ask.app.gang else self.hooks_without_gang).removed:
             hook(ask, node)
 

@@ -4,15 +4,26 @@ from collections.abc import Mapping
 
 from fairhorn_contract import bounds
 from fairhorn_contract.constraints import Taint, parse_taints
+from fairhorn_contract.devices import parse_inventory
 from fairhorn_contract.preferences import parse_soft_taints
-from fairhorn_contract.tags import NODE_ID, NODE_PARTITION, NODE_TYPE, SOFT_TAINTS, TAINTS, UNLIMITED
+from fairhorn_contract.tags import (
+    INVENTORY,
+    NODE_ID,
+    NODE_PARTITION,
+    NODE_TYPE,
+    SOFT_TAINTS,
+    TAINTS,
+    UNLIMITED,
+)
 
 from ..books.partition import Partition
 from ..messages import Rejected
+from ..model.devices import NO_EQUIPMENT, Equipment
 from ..model.node import Node
 from ..model.resources import without_zeros
 from ..record import NodeAdded, NodeChanged, NodeRemoved
 from .commit import Committer
+from .devices import follow_equipment
 
 
 def add(
@@ -33,6 +44,7 @@ def add(
     if unlimited:
         partition.unlimited_node = node
     _set_attributes(partition, node, attributes, taints)
+    partition.ledger.set_equipment(node, _equipment_of(partition, node))
     _set_capacity(partition, node, capacity)
     _changed(partition, node)
     if partition.record.is_kept:
@@ -40,11 +52,12 @@ def add(
 
 
 def update(
-    partition: Partition,
+    commit: Committer,
     node_id: str,
     capacity: Mapping[str, int] | None,
     attributes: Mapping[str, str] | None,
 ) -> None:
+    partition = commit.partition
     node = partition.nodes.get(node_id)
     if node is None:
         return
@@ -58,6 +71,7 @@ def update(
         )
         for member in [ask for ask in node.allocations if ask.terms.topology]:
             partition.changes.member_moved(member)
+        equip(commit, node)
         if partition.record.is_kept and node.attributes != old:
             partition.record.add(NodeChanged(partition.name, node_id, attributes=node.attributes))
     if capacity is not None and not node.unlimited and without_zeros(capacity) != node.capacity:
@@ -65,6 +79,17 @@ def update(
         if partition.record.is_kept:
             partition.record.add(NodeChanged(partition.name, node_id, capacity=node.capacity))
     _changed(partition, node)
+
+
+def equip(commit: Committer, node: Node) -> None:
+    """Follow a change of a node's inventory or models. Reservations there plan afresh at the next review."""
+    partition = commit.partition
+    if (equipment := _equipment_of(partition, node)) is not node.equipment:
+        partition.ledger.set_equipment(node, equipment)
+        partition.index.add(node)
+        follow_equipment(commit, node)
+        partition.invalidate_shares()
+        _changed(partition, node)
 
 
 def set_schedulable(partition: Partition, node_id: str, schedulable: bool) -> None:
@@ -91,6 +116,7 @@ def remove(commit: Committer, node_id: str) -> None:
             commit.stop([ask], f"node {node_id} was removed")
     partition.attributes.forget(node)
     partition.peers.count_node(node, -1)
+    partition.ledger.set_equipment(node, NO_EQUIPMENT)
     _set_capacity(partition, node, {})
     partition.changes.nodes.pop(node, None)
     if node.unlimited:
@@ -120,8 +146,11 @@ def _check(
     try:
         bounds.check_resources(capacity)
         bounds.check_tags(attributes, "attributes")
-        known = partition.ledger.capacity
-        if len(known) + sum(name not in known for name in capacity) > bounds.MAX_PARTITION_RESOURCE_TYPES:
+        field = f"attribute {INVENTORY}: "
+        groups = parse_inventory(attributes[INVENTORY]).groups if attributes.get(INVENTORY) else ()
+        field, known = "", partition.ledger.capacity
+        names = {*capacity, *(name for group in groups for name in group.resources)}
+        if len(known) + sum(name not in known for name in names) > bounds.MAX_PARTITION_RESOURCE_TYPES:
             raise ValueError(f"a partition may have {bounds.MAX_PARTITION_RESOURCE_TYPES} resource types")
         field = f"attribute {SOFT_TAINTS}: "
         parse_soft_taints(attributes.get(SOFT_TAINTS, ""))
@@ -137,6 +166,11 @@ def _set_attributes(
     soft_taints = parse_soft_taints(attributes.get(SOFT_TAINTS, ""))
     partition.attributes.set(node, {**attributes, NODE_ID: node.id}, taints, soft_taints)
     partition.peers.count_node(node, 1)
+
+
+def _equipment_of(partition: Partition, node: Node) -> Equipment:
+    attributes = {} if node.unlimited else node.attributes
+    return partition.bookings.equipment(attributes.get(INVENTORY, ""), partition.config.models_in(attributes))
 
 
 def _set_capacity(partition: Partition, node: Node, capacity: Mapping[str, int]) -> None:

@@ -8,6 +8,7 @@ from ..config import PartitionConfig
 from ..model.application import Application
 from ..model.reservation import Holding, Standing
 from .commit import Committer
+from .nodes import equip
 
 
 def reconfigure(commit: Committer, config: PartitionConfig) -> None:
@@ -18,10 +19,12 @@ def reconfigure(commit: Committer, config: PartitionConfig) -> None:
     partition.invalidate_shares()
     commit.bring_order_up_to_date()
     if (old.node_sort, old.resource_weights) != (config.node_sort, config.resource_weights):
-        partition.index = NodeIndex(config, partition.attributes, partition.meter)
+        partition.index = NodeIndex(config, partition.attributes, partition.bookings, partition.meter)
         for node in partition.nodes.values():
             node.block = None
             partition.index.add(node)
+    for node in partition.nodes.values() if old.model_attributes != config.model_attributes else ():
+        equip(commit, node)
     for queue in partition.queues.by_path.values():
         is_paused = queue.paused_by() is not None
         for app in queue.apps.values():

@@ -10,7 +10,9 @@ from math import inf
 
 from ..books.changes import Changes
 from ..model.clock import Alarm
-from ..model.demand import Group
+from ..model.demand import Group, Lane
+from ..model.node import Node
+from ..model.shape import Shape
 from ..model.steps import Steps
 from ..plan.budgets import blocking_budget
 from ..plan.packer import Plan
@@ -74,11 +76,14 @@ class Pass:
                     or (lane.bill and blocking_budget(lane.bill, lane.demand.asker(), partition.clock.now))
                 ):
                     for limit in lane.limits:
-                        if not limit.has_room(shape.amounts):
+                        if not limit.has_room(shape.charge):
                             break
                     else:
-                        if node := first_fit(shape):
-                            place(ask, node)
+                        node, booked = first_fit(shape), None
+                        if node and (
+                            not (shape.need or node.models) or (booked := self._book(shape, node, lane))
+                        ):
+                            place(ask, node, booked)
                             meter.steps += _STEPS_FOR_A_PLACEMENT
                             continue
                 self._task = self._try(group)
@@ -88,6 +93,15 @@ class Pass:
                     return False
                 self._task = self._review()
         return True
+
+    def _book(self, shape: Shape, node: Node, lane: Lane) -> Shape | None:
+        """None if that takes a long search, or a limit rules out what it would get."""
+        booked = self._partition.bookings.pick(shape.plain, node, node.room).booked
+        self._partition.meter.steps += _STEPS_FOR_A_PLACEMENT
+        for limit in lane.demand.limits:
+            if booked and not limit.has_room(booked.charge):
+                return None
+        return booked
 
     def _go_on(self, task: Steps[None], last_step: int) -> Steps[None] | None:
         """Returns the task if it is unfinished."""

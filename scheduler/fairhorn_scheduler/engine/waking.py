@@ -22,6 +22,7 @@ from ..plan.limits import passes
 from ..plan.trial import Trial
 
 _FEW_NODES = 32  # with more changed than this, trying a demand is quicker than testing each
+_MOST_COUNTED = 16  # of asks with claims on one node, past which it is taken to hold any number
 _COSTLY_STEPS = 60_000
 _REST_PER_STEP = 10e-6  # seconds, which keeps a search that always fails to a tenth of the time
 
@@ -89,7 +90,8 @@ class Waker:
             refusal, held = demand.refusal, demand.reservation
             if refusal is None or (held and held.tier is Tier.NOMINATION and held.displaced):
                 continue
-            if partition.unlimited_node or (demand.spares and changes.limits):
+            has_more_leeway = demand.limits and not changes.limits.keys().isdisjoint(demand.limits)
+            if partition.unlimited_node or (demand.spares and changes.limits) or has_more_leeway:
                 self._wake(demand)
             elif refusal.shortage:
                 shape, missing = refusal.shortage
@@ -109,7 +111,7 @@ class Waker:
             elif covers(most_free, (shape := demand.parts[0][0]).amounts):
                 if not is_few or self._takes(demand, shape, nodes):
                     self._wake(demand)
-                    if is_few and not (shape.peers or held or demand.topology):
+                    if is_few and not (shape.peers or held or demand.limits or demand.topology):
                         self._woken[demand] = None
                 yield
 
@@ -168,11 +170,13 @@ class Waker:
 
     def _takes(self, demand: Demand, shape: Shape, nodes: Collection[Node]) -> bool:
         self._partition.meter.steps += 1 + len(nodes) // 2
+        may_fit = self._partition.bookings.may_fit
         for node in nodes:
             if covers(node.free, shape.amounts) and node.suits(shape) and AS_IT_IS.allows(node, shape):
-                if covers(node.room, shape.amounts):
+                if covers(node.room, shape.amounts) and may_fit(shape, node, node.room):
                     return True
-                if Trial(self._partition, demand.asker()).room(node).fits(shape.amounts):
+                room = Trial(self._partition, demand.asker()).room(node) if node.holds else None
+                if room is not None and room.fits(shape.amounts) and may_fit(shape, node, room):
                     return True
         return False
 
@@ -180,7 +184,8 @@ class Waker:
         """At most how many of a shape the nodes could take, were nothing held there."""
         self._partition.meter.steps += len(nodes)
         roomy = [node for node in nodes if covers(node.free, shape.amounts) and node.suits(shape)]
-        return sum(Room(node.free).count(shape.amounts) for node in roomy)
+        count = self._partition.bookings.count
+        return sum(count(shape, node, Room(node.free), _MOST_COUNTED) for node in roomy)
 
 
 def _most_free(nodes: Collection[Node]) -> Resources:

@@ -11,7 +11,7 @@ from collections.abc import Hashable
 from ..model.ask import Ask
 from ..model.budget import bill_of
 from ..model.census import Census
-from ..model.demand import Demand, Group, Lane, Parts, Refusal, parts_of
+from ..model.demand import Demand, Group, Lane, Parts, Refusal, choosy_limits, parts_of
 from ..model.limit import Limit
 from ..model.reservation import Reservation, Standing, Tier
 
@@ -51,9 +51,12 @@ class Parking:
         spares = parts_of(group.spares) if group.spares else ()
         # What a gang with spares starts with depends on its limits, so it shares its demand with no other.
         topology = _topology_of(group, asks) if app.parts else None
-        demand = self._demand(parts_of(asks), standing, spares, head.reservation, app if spares else topology)
-        demand.topology = topology
-        if demand.plain is None and not demand.is_gang and _shares_the_fate_of_plain_work(head):
+        parts = parts_of(asks)
+        choosy = choosy_limits(app.limits, parts + spares) if app.limits else ()
+        owner = (topology, choosy) if choosy else topology
+        demand = self._demand(parts, standing, spares, head.reservation, app if spares else owner)
+        demand.topology, demand.limits = topology, choosy
+        if demand.plain is None and not (demand.is_gang or choosy) and _shares_the_fate_of_plain_work(head):
             demand.plain = self._demand(((head.shape.plain, 1),), standing, (), None, None)
         key = app.limits, app.slots_needed(), bill_of(asks, group.spares)
         lane = demand.lanes.get(key)

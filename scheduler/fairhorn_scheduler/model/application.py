@@ -177,7 +177,7 @@ class Application(Contender):
         )
 
     def pending(self) -> Resources:
-        total = total_of(ask.shape.amounts for ask in self.withheld())
+        total = total_of(ask.shape.charge for ask in self.withheld())
         for group in self.groups.values():
             add(total, group.lane.demand.total, 1 if group.together else len(group.asks))
         return total

@@ -108,10 +108,10 @@ class Budget(Limit):
         if tick != self.carried_from:
             self.carried, self.carried_from = {}, tick
             for ask, end in self.promises.items():
-                add(self.carried, ask.shape.amounts, max(0, end - tick))
+                add(self.carried, ask.shape.charge, max(0, end - tick))
 
     def _count_promise(self, ask: Ask, end: int, step: int) -> None:
-        amounts = ask.shape.amounts
+        amounts = ask.shape.charge
         add(self._promised_rate, amounts, step)
         add(self._promised_until, amounts, step * end)
         add(self.carried, amounts, step * max(0, end - self.carried_from))
@@ -127,7 +127,7 @@ def bill_of(asks: Sequence[Ask], spares: Sequence[Ask] = ()) -> Bill | None:
     costs: dict[str, list[int]] = {name: [] for budget in budgets for name in budget.total}
     open_ended = set()
     for ask in (*asks, *spares):
-        for name, amount in ask.shape.amounts:
+        for name, amount in ask.shape.charge:
             if name in costs and ask.terms.runtime < inf:
                 costs[name].append(amount * _ticks(ask))
             else:
@@ -136,7 +136,7 @@ def bill_of(asks: Sequence[Ask], spares: Sequence[Ask] = ()) -> Bill | None:
     budgets = tuple(budget for budget in budgets if any(cost[name] for name in budget.total))
     if not budgets:
         return None
-    held = total_of(ask.shape.amounts for ask in asks)
+    held = total_of(ask.shape.charge for ask in asks)
     return Bill(budgets, amounts_of(cost), amounts_of({name: held.get(name, 0) for name in cost}))
 
 

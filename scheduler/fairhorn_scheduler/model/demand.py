@@ -25,6 +25,13 @@ def parts_of(asks: Sequence[Ask]) -> Parts:
     return ((asks[0].shape, 1),) if len(asks) == 1 else tuple(Counter([ask.shape for ask in asks]).items())
 
 
+def choosy_limits(limits: tuple[Limit, ...], parts: Parts) -> tuple[Limit, ...]:
+    """Those that may rule out some nodes or devices for a job and not others, such as one on a GPU model."""
+    return tuple(
+        limit for limit in limits if any(shape.varies_in(name) for name in limit.max for shape, _ in parts)
+    )
+
+
 class Shortage(NamedTuple):
     """Counting alone shows that the nodes lack room for this many members of one shape."""
 
@@ -47,6 +54,7 @@ class Demand:
         "covered",
         "key",
         "lanes",
+        "limits",
         "parts",
         "plain",
         "refusal",
@@ -68,12 +76,13 @@ class Demand:
         self.reservation = reservation
         total: Resources = {}
         for shape, count in parts:
-            add(total, shape.amounts, count)
+            add(total, shape.charge, count)
         self.total: Amounts = amounts_of(total)
         # The rest is kept by the parking. A single ask's demand has a plain one, without its peer rules and
         # its reservation; when that fits nowhere, all the lanes that it covers are parked at one stroke.
         self.plain: Demand | None = None
         self.topology: Hashable = None  # all about its parts that bears on whether it fits
+        self.limits: tuple[Limit, ...] = ()  # see `choosy_limits`
         self.lanes: dict[tuple[tuple[Limit, ...], tuple[Limit, ...], Bill | None], Lane] = {}
         self.covered: set[Lane] = set()
         self.refusal: Refusal | None = None  # while it is parked for nodes
@@ -95,9 +104,7 @@ class Demand:
             return self.total
         size, least = sum(count for _, count in self.parts), {}
         for name, _ in self.total:
-            sizes = sorted(
-                (dict(shape.amounts).get(name, 0), count) for shape, count in self.parts + self.spares
-            )
+            sizes = sorted((shape.by_name.get(name, 0), count) for shape, count in self.parts + self.spares)
             least[name] = sum([amount for amount, count in sizes for _ in range(count)][:size])
         return amounts_of(least)
 

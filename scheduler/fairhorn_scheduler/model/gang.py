@@ -45,7 +45,7 @@ class Gang:
 
     def is_whole_with(self, joining: Collection[Ask]) -> bool:
         if self.uses_placeholders:
-            return covers(total_of(ask.shape.amounts for ask in (*self.members, *joining)), self.total)
+            return covers(total_of(ask.shape.stated for ask in (*self.members, *joining)), self.total)
         return len(self.members) + len(joining) >= self.size
 
 

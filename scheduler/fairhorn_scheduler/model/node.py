@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from fairhorn_contract.constraints import NodeFilter, Taint
 
+from .devices import NO_EQUIPMENT
 from .resources import Resources
 
 if TYPE_CHECKING:
@@ -41,12 +42,16 @@ class Node:
         "attributes",
         "block",
         "capacity",
+        "device_state",
+        "equipment",
         "free",
+        "gpus",
         "holds",
         "id",
         "key_holders",
         "leaving",
         "load_terms",
+        "models",
         "occupied",
         "rank",
         "room",
@@ -56,10 +61,11 @@ class Node:
         "unlimited",
     )
 
-    # These three are the node index's.
+    # These four are the node index's.
     rank: tuple[float, str, Node]
     load_terms: tuple[tuple[str, float, int], ...]
     block: Any
+    gpus: Any
 
     def __init__(self, node_id: str, *, unlimited: bool, schedulable: bool) -> None:
         self.id = node_id
@@ -68,7 +74,10 @@ class Node:
         self.attributes: Mapping[str, str] = {}
         self.taints: Taints | None = None
         self.soft_taints: tuple[Taint, ...] = ()
-        self.capacity: Resources = {}
+        self.capacity: Resources = {}  # without the named devices
+        self.equipment = NO_EQUIPMENT
+        self.models = self.equipment.models
+        self.device_state: Any = None  # of `room`, once the bookings have worked it out
         self.free: Resources = {}
         # What is free and not held. The same object as `free` while nothing is held.
         self.room = self.free
@@ -77,7 +86,7 @@ class Node:
         self.leaving: Resources = {}  # being freed
         self.allocations: dict[Ask, None] = {}  # foreign ones too
         self.key_holders: tuple[Ask, ...] = ()  # the allocations that have exclusive keys
-        self.block = None
+        self.block = self.gpus = None
 
     def passes(self, filter: NodeFilter) -> bool:
         if self.taints and not self.taints.tolerated_by(filter):

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from enum import IntEnum
 from math import inf
 from typing import TYPE_CHECKING, NamedTuple
 
-from .resources import Amounts
+from .resources import Amounts, Resources, add
 
 if TYPE_CHECKING:
     from .application import Application
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .limit import Limit
     from .node import Node
     from .queue import Queue
+    from .shape import Shape
 
 
 class Tier(IntEnum):
@@ -85,6 +86,20 @@ class Asker(NamedTuple):
 class Assignment(NamedTuple):
     ask: Ask
     node: Node
+    booked: Shape | None = None  # with its devices there
+
+    @property
+    def shape(self) -> Shape:
+        """For its amounts and its charge."""
+        return self.booked or self.ask.shape
+
+
+def by_node(assignments: Iterable[Assignment]) -> dict[Node, Resources]:
+    """What they take of each node."""
+    wanted: dict[Node, Resources] = {}
+    for each in assignments:
+        add(wanted.setdefault(each.node, {}), each.shape.amounts)
+    return wanted
 
 
 class Holding(NamedTuple):

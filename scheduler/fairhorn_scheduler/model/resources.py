@@ -1,8 +1,13 @@
-"""Exact integer arithmetic on resources."""
+"""Exact arithmetic on resources."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from __future__ import annotations
+
+from collections.abc import Container, Hashable, Iterable, Mapping
+from fractions import Fraction
 from sys import intern, maxsize
-from typing import TypeVar
+from typing import TypeVar, cast
+
+from fairhorn_contract.devices import WHOLE, Grant
 
 Resources = dict[str, int]
 # Pairs in name order with no zeros: hashable, and quicker to walk than a dict.
@@ -13,6 +18,11 @@ _Key = TypeVar("_Key", bound=Hashable)
 def amounts_of(resources: Mapping[str, int]) -> Amounts:
     """Names are interned here, so that every book finds them by identity."""
     return tuple(sorted([(intern(name), amount) for name, amount in resources.items() if amount]))
+
+
+def in_thousandths(count: int) -> int:
+    """A charge for parts of devices. It alone may be a Fraction, which is as exact as an int."""
+    return cast("int", Fraction(count, WHOLE)) if count % WHOLE else count // WHOLE
 
 
 def add(book: Resources, amounts: Iterable[tuple[str, int]], times: int = 1) -> None:
@@ -56,26 +66,96 @@ def count(counts: dict[_Key, int], key: _Key, step: int) -> int:
     return value
 
 
+class Piece(str):
+    """A kind of room that is one device of a node, or one capacity of it. No limit or share counts it.
+
+    A room holds minus what is used of a piece, and leaves out those that nobody uses.
+    """
+
+    __slots__ = ("grants", "label", "opens", "resources", "size")
+
+    size: int
+    resources: tuple[str, ...]  # under which its users are charged
+    opens: Amounts  # what its first user also takes, and its last gives back
+    label: str  # the counted device or the shared claim
+    grants: tuple[Grant, ...]  # of a shared claim
+
+    @staticmethod
+    def of(
+        key: tuple[str, ...], size: int, resources: tuple[str, ...] = (), opens: Amounts = (), label: str = ""
+    ) -> Piece:
+        piece = Piece(repr((*key, size)))
+        piece.size, piece.resources, piece.opens, piece.label, piece.grants = (
+            size,
+            resources,
+            opens,
+            label,
+            (),
+        )
+        return piece
+
+
+def without_pieces(book: Mapping[str, int]) -> Resources:
+    return {name: amount for name, amount in book.items() if type(name) is not Piece}
+
+
+def shift(room: Resources, amounts: Iterable[tuple[str, int]], step: int) -> None:
+    """Take amounts from a node's room (-1) or give them back (1). Unlike `add`, it knows of pieces."""
+    for name, amount in amounts:
+        before = room.get(name, 0)
+        after = room[name] = before + amount * step
+        if type(name) is Piece:
+            if not after:
+                del room[name]
+            if name.opens and (before < 0) != (after < 0):
+                shift(room, name.opens, -1 if after < 0 else 1)
+
+
+def relieves(amounts: Amounts, lack: Container[str]) -> bool:
+    """Whether freeing these amounts would help with a lack."""
+    return any(name in lack or (type(name) is Piece and relieves(name.opens, lack)) for name, _ in amounts)
+
+
 class Room(Resources):
     """What a node has left for some work. An amount below zero is overcommitted or held."""
 
     __slots__ = ()
 
     def fits(self, amounts: Amounts) -> bool:
-        return covers(self, amounts)
+        return covers(self, amounts) or (_has_pieces(amounts) and not self.lack(amounts))
 
     def count(self, amounts: Amounts) -> int:
-        """How many asks of this size fit."""
-        return max(0, min([self.get(name, 0) // amount for name, amount in amounts]))
+        """How many asks of this size fit, their devices aside."""
+        return max(0, min([self.get(name, 0) // amount for name, amount in amounts], default=maxsize))
+
+    def left(self, name: str) -> int:
+        return self.get(name, 0) + (name.size if type(name) is Piece else 0)
 
     def lack(self, amounts: Amounts) -> Resources:
-        return shortfall(self, amounts)
+        if not _has_pieces(amounts):
+            return shortfall(self, amounts)
+        after = Room(self)
+        after.take(amounts)
+        opened = [item for name, _ in amounts if type(name) is Piece for item in name.opens]
+        return {name: -left for name, _ in (*amounts, *opened) if (left := after.left(name)) < 0}
 
     def take(self, amounts: Iterable[tuple[str, int]]) -> None:
-        add(self, amounts, -1)
+        shift(self, amounts, -1)
 
     def give(self, amounts: Iterable[tuple[str, int]]) -> None:
-        add(self, amounts)
+        shift(self, amounts, 1)
+
+    def take_what_is_there(self, amounts: Iterable[tuple[str, int]]) -> None:
+        for name, amount in amounts:
+            is_shut = type(name) is Piece and name not in self and not self.fits(name.opens)
+            self.take([(name, 0 if is_shut else min(amount, max(0, self.left(name))))])
+
+
+def _has_pieces(amounts: Amounts) -> bool:
+    for name, _ in amounts:  # noqa: SIM110 - any() is slower
+        if type(name) is Piece:
+            return True
+    return False
 
 
 class UnlimitedRoom(Room):

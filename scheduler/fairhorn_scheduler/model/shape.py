@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from copy import copy
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakValueDictionary
 
 from fairhorn_contract.constraints import Exclusive, NodeFilter
+from fairhorn_contract.devices import WHOLE, is_gpu, split_model
 
-from .resources import Amounts
+from .resources import Amounts, amounts_of, total_of
 
 if TYPE_CHECKING:
     from .census import Census
+    from .devices import Booking, Need
 
 
 class SpreadRule(NamedTuple):
@@ -50,24 +53,65 @@ class PeerRules(NamedTuple):
 
 
 class Shape:
-    __slots__ = ("__weakref__", "_plain", "amounts", "filter", "keys", "peers", "required_node")
+    """One that has a `need` gets its devices when it is booked on a node: see books/bookings.py."""
 
-    def __init__(
-        self,
-        amounts: Amounts,
-        filter: NodeFilter,
-        required_node: str,
-        peers: PeerRules | None = None,
-        plain: Shape | None = None,
-    ) -> None:
-        self.amounts = amounts
+    __slots__ = (
+        "__weakref__",
+        "_plain",
+        "amounts",
+        "booking",
+        "by_name",
+        "charge",
+        "filter",
+        "gpu_thousandths",
+        "keys",
+        "need",
+        "peers",
+        "pieces",
+        "required_node",
+        "stated",
+    )
+
+    def __init__(self, stated: Amounts, filter: NodeFilter, required_node: str, need: Need | None) -> None:
+        self.stated = stated  # the ask's resources, in which a part of a device is 1
+        self.amounts = stated  # what it takes of a node's room
         self.filter = filter
         self.required_node = required_node
-        self.peers = peers
-        self._plain = plain
+        self.need = need
+        self.booking: Booking | None = None
+        self.pieces: Amounts = ()  # those of the amounts that are devices
+        self.peers: PeerRules | None = None
+        self._plain: Shape | None = None
         self.keys: dict[str, set[str]] = {}  # the scopes of each exclusive key
-        for each in peers.exclusive if peers else ():
-            self.keys.setdefault(each.key, set()).add(each.scope)
+        if need and need.portion:
+            self.amounts = tuple(item for item in stated if item[0] != need.portion.resource)
+        self._set_charge(amounts_of(total_of([self.amounts, need.least])) if need else stated)
+
+    def _set_charge(self, charge: Amounts) -> None:
+        self.charge = charge  # what limits and shares count; until it is booked, the least that this can be
+        self.by_name = dict(charge)
+        self.gpu_thousandths = int(WHOLE * sum([amount for name, amount in charge if is_gpu(name)]))
+
+    def booked(self, booking: Booking, pieces: Amounts, charge: Amounts) -> Shape:
+        shape = Shape(self.amounts, self.filter, self.required_node, None)
+        shape.stated, shape.amounts = self.stated, (*self.amounts, *pieces)
+        shape.booking, shape.pieces = booking, pieces
+        shape._set_charge(charge)
+        return shape
+
+    def among(self, peers: PeerRules) -> Shape:
+        shape = copy(self)
+        shape.peers, shape._plain, shape.keys = peers, self, {}
+        for each in peers.exclusive:
+            shape.keys.setdefault(each.key, set()).add(each.scope)
+        return shape
+
+    def varies_in(self, name: str) -> bool:
+        """Whether its charge under this name depends on where it goes."""
+        (resource, model), need = split_model(name), self.need
+        if model:
+            return resource in self.by_name or (need is not None and resource in need.resources)
+        return need is not None and name in need.varying
 
     @property
     def plain(self) -> Shape:
@@ -94,14 +138,16 @@ class Shapes:
     def __init__(self) -> None:
         self._known: WeakValueDictionary[object, Shape] = WeakValueDictionary()
 
-    def plain(self, amounts: Amounts, filter: NodeFilter, required_node: str) -> Shape:
-        key = (amounts, filter, required_node)
-        return self._known.get(key) or self._known.setdefault(key, Shape(*key))
-
-    def with_peers(self, shape: Shape, peers: PeerRules) -> Shape:
-        plain = shape.plain
-        if not any(peers):
-            return plain
-        return self._known.get((plain, peers)) or self._known.setdefault(
-            (plain, peers), Shape(plain.amounts, plain.filter, plain.required_node, peers, plain)
+    def plain(
+        self, amounts: Amounts, filter: NodeFilter, required_node: str, need: Need | None = None
+    ) -> Shape:
+        key = (amounts, filter, required_node, need and need.text)
+        return self._known.get(key) or self._known.setdefault(
+            key, Shape(amounts, filter, required_node, need)
         )
+
+    def with_peers(self, shape: Shape, peers: PeerRules | None) -> Shape:
+        plain = shape.plain
+        if peers is None or not any(peers):
+            return plain
+        return self._known.get((plain, peers)) or self._known.setdefault((plain, peers), plain.among(peers))

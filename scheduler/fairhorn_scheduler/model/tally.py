@@ -73,7 +73,7 @@ class Spending:
 
     def value(self) -> dict[str, float]:
         """In amounts times seconds."""
-        return {name: amount / TICKS for name, amount in self._all_spent(self.tick).items()}
+        return {name: float(amount) / TICKS for name, amount in self._all_spent(self.tick).items()}
 
     def settle(self) -> None:
         if (tick := self.tick) != self._settled or not self._ends:

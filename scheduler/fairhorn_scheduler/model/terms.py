@@ -16,6 +16,7 @@ from fairhorn_contract.constraints import (
     NodeFilter,
     parse_constraints,
 )
+from fairhorn_contract.devices import parse_claims, parse_devices, parse_fraction, parse_grants
 from fairhorn_contract.preferences import Preferences, parse_preferences
 from fairhorn_contract.text import quote
 from fairhorn_contract.topology import Part, encode_parts, parse_parts, parse_rank
@@ -23,11 +24,13 @@ from fairhorn_contract.units import format_duration, parse_duration
 
 from ..config import QueueSettings
 from ..messages import AskSpec, Rejected
+from .devices import Given, Need, need_of
 from .resources import amounts_of
 from .shape import Shape, Shapes
 
 _REMEMBERED_SPECS = 4096
 _REMEMBERED_CHARACTERS = 16 << 20
+_NOT_GIVEN = Given()
 _Value = TypeVar("_Value")
 Evict = Literal["", "last", "never"]
 
@@ -50,6 +53,7 @@ class Terms:
     may_preempt: bool
     topology: tuple[Part, ...]  # the parts that it is in, widest first
     rank: float  # infinite unless given
+    given: Given  # what it says that it has; read only if it comes with a node
     span: float = field(init=False)  # the runtime and the grace
     lasts: bool = field(init=False)  # whether there is a reason not to expect it to end
     has_rules: bool = field(init=False)  # constraints or preferences
@@ -113,7 +117,8 @@ class TermsReader:
         check_resources(spec.resources)
         check_tags(tags)
         amounts = amounts_of(spec.resources)
-        if not amounts:
+        need, given = _devices(spec)
+        if not (amounts or need or given.grants is not None):
             raise ValueError("it asks for no resources")
         if spec.placeholder and not spec.task_group:
             raise ValueError("a placeholder needs a task group")
@@ -126,7 +131,7 @@ class TermsReader:
         never_preempts = _tag(tags, tag.PREEMPT, _never, False)
         return Terms(
             spec,
-            self._shapes.plain(amounts, node_filter, required_node),
+            self._shapes.plain(amounts, node_filter, required_node, need),
             constraints,
             _tag(tags, tag.PREFERENCES, parse_preferences, None),
             foreign,
@@ -139,6 +144,7 @@ class TermsReader:
             (spec.may_preempt or bool(required_node)) and not never_preempts,
             () if foreign else _tag(tags, tag.PARTS, parse_parts, ()),
             _tag(tags, tag.RANK, parse_rank, inf),
+            given,
         )
 
 
@@ -147,6 +153,19 @@ def _tag(tags: Mapping[str, str], name: str, parse: Callable[[str], _Value], def
         return parse(tags[name]) if name in tags else default
     except ValueError as error:
         raise ValueError(f"tag {name}: {error}") from None
+
+
+def _devices(spec: AskSpec) -> tuple[Need | None, Given]:
+    tags = spec.tags
+    if tag.FRACTION not in tags and tag.CLAIMS not in tags and tag.GRANTS not in tags:
+        return None, _NOT_GIVEN
+    portion = _tag(tags, tag.FRACTION, parse_fraction, None)
+    if portion and (count := spec.resources.get(portion.resource, 0)) != 1:
+        raise ValueError(f"tag {tag.FRACTION} needs an ask for 1 {quote(portion.resource)}, not for {count}")
+    _tag(tags, tag.CLAIMS, parse_claims, None)
+    names = (_tag(tags, tag.DEVICES, parse_devices, None) or {}).get(portion.resource) if portion else None
+    given = Given(names[0] if names else None, _tag(tags, tag.GRANTS, parse_grants, None))
+    return need_of(tags.get(tag.FRACTION), tags.get(tag.CLAIMS)), given
 
 
 def _runtime(text: str) -> float:

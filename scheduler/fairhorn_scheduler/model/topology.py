@@ -55,7 +55,9 @@ def settled_nodes(app: Application, key: PartKey, own: Reservation | None) -> li
     asks = members.asks if (members := app.parts.get(key)) and app.placed else ()
     running = list(islice((ask.node for ask in asks if ask.node and not ask.stopping), _WITNESSES))
     firm = (held for held in app.reservations if held.tier >= Tier.VACANCY and held is not own)
-    promised = (node for held in firm for ask, node in held.assignments if key in keys_of(ask.terms.topology))
+    promised = (
+        node for held in firm for ask, node, _ in held.assignments if key in keys_of(ask.terms.topology)
+    )
     return running or list(islice(promised, _WITNESSES))
 
 

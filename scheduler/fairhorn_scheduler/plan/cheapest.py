@@ -1,17 +1,23 @@
 """The chooser for preempting: the room that is cheapest to clear."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import islice
+from operator import attrgetter
 from typing import NamedTuple
 
+from fairhorn_contract.devices import split_model
+
+from ..books.bookings import Bookings, Burdens
 from ..books.partition import Partition
 from ..model.ask import Ask
 from ..model.census import Census
 from ..model.node import Node
 from ..model.reservation import Tier
-from ..model.resources import Resources, Room, add, covers
+from ..model.resources import Piece, Resources, Room, covers
 from ..model.shape import Shape
 from ..model.steps import Steps, finish
 from .chooser import Offer, Ranked, Rankings
+from .devices import WAYS_TRIED, burdens_of, charged_names, lacks
 from .entitlement import Entitlement, Reach
 from .trial import Trial
 from .victims import NO_COST, Cost, Gangs, Victims, combined, cost_of, interchangeable
@@ -80,6 +86,8 @@ def summarise(trial: Trial, entitlement: Entitlement, gangs: Gangs, asks: list[A
             total[name] = total.get(name, 0) + amount
             if amount > largest.get(name, 0):
                 largest[name] = amount
+            for opened, whole_ones in name.opens if type(name) is Piece else ():
+                largest[opened] = max(whole_ones, largest.get(opened, 0))
     return Evictable(asks, total, largest, Cost(*map(min, zip(*costs, strict=True)))) if costs else None
 
 
@@ -92,8 +100,13 @@ class Cheapest:
         rankings: Rankings,
         contested: Collection[str],
         affinities: Collection[Census],
+        models: Collection[str] = (),
     ) -> None:
-        """`contested` are the resources that the job lacks under its limits, wherever it goes."""
+        """`contested` are the resources that the job lacks under its limits, wherever it goes.
+
+        For one that is owed `models`, a victim's guarantee of those counts, and not that of their total.
+        """
+        self._totals = {split_model(name)[0] for name in models}
         self._entitlement, self._gangs, self._evictable, self._rankings = (
             entitlement,
             gangs,
@@ -112,7 +125,9 @@ class Cheapest:
             )
 
         return (
-            yield from self._rankings.get(self._key(shape), nodes, lambda node: self._least_cost(plain, node))
+            yield from self._rankings.get(
+                self._key(shape), nodes, lambda node: self._least_cost(partition.bookings, plain, node)
+            )
         )
 
     def most_room(self, trial: Trial, node: Node) -> Room:
@@ -124,7 +139,7 @@ class Cheapest:
 
     def offer(self, trial: Trial, shape: Shape, node: Node) -> Offer | None:
         offer = self._offer(trial, shape, node)
-        if not (trial.edits or shape.peers or node.holds):
+        if not (trial.edits or shape.peers or shape.booking or node.holds or trial.leeway):
             # So that the next like job does not find the same out again.
             self._rankings.revise(self._key(shape), node, offer.cost if offer else None)
         return offer
@@ -133,13 +148,35 @@ class Cheapest:
         return combined(costs)
 
     def victims(self, trial: Trial, lack: Iterable[str]) -> Victims:
-        return Victims(trial, self._entitlement, self._gangs, self._contested.union(lack), self._is_needed)
+        contested = self._contested.union(name for name in lack if name not in self._totals)
+        return Victims(trial, self._entitlement, self._gangs, contested, self._is_needed)
 
     def _offer(self, trial: Trial, shape: Shape, node: Node) -> Offer | None:
         if not node.suits(shape) or trial.holders_against(node, shape):
             return None
-        lack = trial.room(node).lack(shape.amounts)
-        victims = self.victims(trial, lack)
+        room, burdens = trial.room(node), self._burdens(trial, node)
+        ways = trial.ways(shape, node, self.most_room(trial, node), room, lambda: burdens)
+        tries = ((booked, lack) for booked in ways for lack in lacks(room, booked.amounts, burdens))
+        offers = [self._clearing(trial, shape, node, *each) for each in islice(tries, 2 * WAYS_TRIED)]
+        return min(filter(None, offers), key=attrgetter("cost"), default=None)
+
+    def _burdens(self, trial: Trial, node: Node) -> Burdens:
+        """A victim with four devices counts as a quarter for each."""
+
+        def weigh(asks: list[Ask]) -> tuple[object, ...]:
+            cost = combined([cost_of(self._entitlement, ask) for ask in asks])
+            victims = sum(1 / len(ask.shape.pieces) for ask in asks)
+            return cost.reluctance, cost.priority, victims, cost.ages
+
+        asks = self._evictable[node].asks if node in self._evictable else []
+        with_devices = [ask for ask in asks if ask.shape.pieces and not (ask.leaving or trial.is_gone(ask))]
+        trial.meter.steps += 8 * len(with_devices)
+        return burdens_of(with_devices, weigh)
+
+    def _clearing(
+        self, trial: Trial, shape: Shape, node: Node, booked: Shape, lack: Resources
+    ) -> Offer | None:
+        victims = self.victims(trial, charged_names(node, lack))
         if not all(map(victims.clear, trial.peers.objections(node, shape))):
             return None
         if lack:
@@ -148,7 +185,7 @@ class Cheapest:
             kinds = interchangeable(self._entitlement, [ask for ask in asks if not victims.is_taken(ask)])
             if not finish(victims.cover(node, lack, kinds)):
                 return None
-        return Offer(victims.cost(), node, victims.asks())
+        return Offer(victims.cost(), node, victims.asks(), booked)
 
     def _key(self, shape: Shape) -> object:
         # What one shape with peer rules has learned is not revised, so it shares the plain bounds only.
@@ -162,20 +199,21 @@ class Cheapest:
             for census in self._affinities
         )
 
-    def _least_cost(self, shape: Shape, node: Node) -> Cost | None:
+    def _least_cost(self, bookings: Bookings, shape: Shape, node: Node) -> Cost | None:
         if not covers(node.capacity, shape.amounts):
             return None
         room = Room(node.free)
-        add(room, node.leaving.items())
+        room.give(node.leaving.items())
         for held, amounts in node.holds.items():
             if held.tier is Tier.NOMINATION:
                 room.take(amounts.items())
         lack, evictable = room.lack(shape.amounts), self._evictable.get(node)
-        if lack and not (evictable and covers(evictable.total, tuple(lack.items()))):
+        if not lack and bookings.may_fit(shape, node, room):
+            return NO_COST if node.suits(shape) else None
+        if evictable is None:
             return None
-        if not node.suits(shape):
+        room.give(evictable.total.items())
+        if not (room.fits(shape.amounts) and node.suits(shape) and bookings.may_fit(shape, node, room)):
             return None
-        if not (lack and evictable):
-            return NO_COST
-        fewest = max([-(-amount // evictable.largest[name]) for name, amount in lack.items()])
+        fewest = max([-(-amount // evictable.largest[name]) for name, amount in lack.items()], default=1)
         return evictable.least._replace(victims=max(fewest, evictable.least.victims))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 from ..model.ask import Ask
 from ..model.node import Node
+from ..model.reservation import Assignment
 from ..model.resources import Room
 from ..model.shape import Shape
 from ..model.steps import Meter, Steps
@@ -24,6 +25,10 @@ class Offer(NamedTuple):
     cost: Any
     node: Node
     displaced: tuple[Ask, ...] = ()
+    booked: Shape | None = None  # the shape with its devices there
+
+    def assigned(self, ask: Ask) -> Assignment:
+        return Assignment(ask, self.node, self.booked if self.booked and self.booked.booking else None)
 
 
 class Ranked(NamedTuple):

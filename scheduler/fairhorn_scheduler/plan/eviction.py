@@ -1,6 +1,9 @@
 """Finds whom a waiting job may evict so that all of it fits, on its nodes and under its limits."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
+
+from fairhorn_contract.devices import split_model
 
 from ..books.partition import Partition
 from ..model.ask import Ask
@@ -8,11 +11,12 @@ from ..model.demand import Job
 from ..model.limit import Limit
 from ..model.node import Node
 from ..model.queue import Queue
-from ..model.reservation import Reservation, Tier
-from ..model.resources import Amounts, Resources, add, covers, excess
+from ..model.reservation import Reservation, Tier, by_node
+from ..model.resources import Amounts, Resources, Room, add, covers, shortfall
 from ..model.steps import Steps, finish
 from .cheapest import Cheapest, Survey, reach_of, summarise, survey
 from .chooser import Rankings
+from .devices import Leeway, leeway_of, possible_charges, sample_nodes
 from .entitlement import Entitlement, ForQueue, ForRequiredNode, owed_queues
 from .few_victims import improve
 from .free_now import FreeNow
@@ -52,29 +56,46 @@ class EvictionSearch:
 
     def find(self, job: Job) -> Steps[Plan | None]:
         """Its `displaced` may be empty. Whether the job may preempt yet is for the caller to judge."""
-        for each in self._choices_of_members(job):
-            if (entitlement := self.entitlement_of(each)) is None:
+        members = self._choices_of_members(job)
+        for each, total in ((some, charge) for some in members for charge in self.charges_of(some)):
+            if (entitlement := self.entitlement_of(each, total=total)) is None:
                 continue
             trial = self.trial_for(each, entitlement)
-            blocking = tuple(limit for limit in job.app.limits if trial.lack_under(limit, each.demand.total))
+            self._set_charge(trial, each, total)
+            blocking = tuple(limit for limit in job.app.limits if trial.lack_under(limit, total))
             if any(limit.kind != "queue" or each.demand.is_pinned for limit in blocking):
                 continue
             # Victims under the limits that bind make room on a node and under those limits at once.
             for tried in filter(
-                None, [self.entitlement_of(each, blocking) if blocking else None, entitlement]
+                None, [self.entitlement_of(each, blocking, total) if blocking else None, entitlement]
             ):
                 if plan := (yield from self._find(each, tried, trial, blocking)):
                     return plan
         return None
 
-    def entitlement_of(self, job: Job, under: tuple[Limit, ...] = ()) -> Entitlement | None:
-        app, demand = job.app, job.demand
+    def charges_of(self, job: Job) -> list[Amounts]:
+        """One for each model or choice that a guarantee or maximum tells apart: each has its own grounds."""
+        demand, queues = job.demand, job.app.queue.path_up
+        named = {name for queue in queues for name in (*queue.guaranteed, *queue.limit.max)}
+        varying = {name for name in named if any(shape.varies_in(name) for shape, _ in demand.parts)}
+        if demand.is_pinned or not varying:
+            return [demand.total]
+        found = [
+            tuple(item for item in total if item[0] in varying or not split_model(item[0])[1])
+            for total in possible_charges(self._partition, demand, self._samples)
+        ]
+        return [*dict.fromkeys(total for total in found if total != demand.total), demand.total]
+
+    def entitlement_of(
+        self, job: Job, under: tuple[Limit, ...] = (), total: Amounts = ()
+    ) -> Entitlement | None:
+        app, demand, total = job.app, job.demand, total or job.demand.total
         if demand.is_pinned:
             return ForRequiredNode(demand.standing.priority, app)
-        owed = owed_queues(app.queue, demand.total, self._nominated)
+        owed = owed_queues(app.queue, total, self._nominated)
         if not (owed or app.queue.settings.preempt_within):
             return None
-        return ForQueue(app, demand.standing.priority, demand.total, owed, under)
+        return ForQueue(app, demand.standing.priority, total, owed, under)
 
     def trial_for(self, job: Job, entitlement: Entitlement) -> TrialAfterReleases:
         def displaces(held: Reservation) -> bool:
@@ -84,8 +105,24 @@ class EvictionSearch:
 
     def holds(self, job: Job, plan: Plan, total: Amounts | None = None) -> bool:
         """Whether all of the job fits once the plan's victims, and all that is being freed, have gone."""
-        entitlement = self.entitlement_of(job) or ForRequiredNode(0, job.app)
+        entitlement = self.entitlement_of(job, total=total or plan.total) or self.entitlement_of(job)
+        entitlement = entitlement or ForRequiredNode(0, job.app)
         return fits_after(self.trial_for(job, entitlement), plan, total)
+
+    @cached_property
+    def _samples(self) -> list[Node]:
+        return sample_nodes(self._partition)
+
+    def _set_charge(self, trial: TrialAfterReleases, job: Job, total: Amounts) -> None:
+        """The job may be charged `total`, and more only of what has headroom and no guarantee."""
+        trial.total, leeway = total, leeway_of(job, trial.headroom)
+        least, amounts = dict(job.demand.total), leeway.amounts if leeway else {}
+        varying = {name for shape, _ in job.demand.parts if shape.need for name in shape.need.varying}
+        for queue in () if job.demand.is_pinned else job.app.queue.path_up:
+            amounts |= dict.fromkeys(varying & queue.guaranteed.keys(), 0)
+        amounts |= shortfall(least, total)
+        if amounts:
+            trial.leeway = Leeway(amounts, tuple(name for name, _ in total if split_model(name)[1]))
 
     def _choices_of_members(self, job: Job) -> Iterator[Job]:
         if not job.spares:
@@ -99,8 +136,9 @@ class EvictionSearch:
     def _find(
         self, job: Job, entitlement: Entitlement, trial: TrialAfterReleases, blocking: tuple[Limit, ...]
     ) -> Steps[Plan | None]:
-        shape, total = job.asks[0].shape, job.demand.total
-        is_plain = not (job.demand.is_gang or shape.peers or job.reservation or job.asks[0].terms.topology)
+        shape, total = job.asks[0].shape, trial.total
+        is_special = shape.peers or shape.need or trial.leeway or job.asks[0].terms.topology
+        is_plain = not (job.demand.is_gang or job.reservation or is_special)
         failures = (
             self._failures.setdefault((entitlement.key, shape.filter, shape.required_node), [])
             if is_plain
@@ -111,7 +149,9 @@ class EvictionSearch:
         entitlement, gangs, evictable = yield from self._prepare(job, entitlement, trial)
         contested = [name for limit in blocking for name in trial.lack_under(limit, total)]
         affinities = [each for each in job.demand.censuses() if each.role == "affinity"]
-        chooser = Cheapest(entitlement, gangs, evictable, self._rankings, contested, affinities)
+        named = trial.leeway.models if trial.leeway else ()
+        models = [name for name in named if any(name in queue.guaranteed for queue in job.app.queue.path_up)]
+        chooser = Cheapest(entitlement, gangs, evictable, self._rankings, contested, affinities, models)
         found = yield from pack(trial, job, chooser)
         plan = (
             (yield from self._clear_limits(found, trial, chooser, entitlement, blocking))
@@ -201,34 +241,33 @@ def fits_after(before: TrialAfterReleases, plan: Plan, total: Amounts | None = N
 
 def _spare_needless(plan: Plan, trial: TrialAfterReleases, entitlement: Entitlement) -> Steps[Plan]:
     """`trial` lacks the victims. A later one, such as a whole gang, can make an earlier one needless."""
-    wanted: dict[Node | Limit, Resources] = {
-        limit: dict(plan.total) for limit in plan.assignments[0].ask.app.limits
-    }
-    for ask, node in plan.assignments:
-        add(wanted.setdefault(node, {}), ask.shape.amounts)
-    slack: dict[Node | Limit, Resources] = {}
-    for place, amounts in wanted.items():
-        room = trial.room(place) if isinstance(place, Node) else trial.headroom(place)
-        slack[place] = {name: room[name] - amount for name, amount in amounts.items() if name in room}
-    has_rules = any(ask.shape.peers for ask, _ in plan.assignments)
+    wanted: dict[Node | Limit, Amounts] = {}
+    rooms: dict[Node | Limit, Room] = {}
+    for limit in plan.assignments[0].ask.app.limits:
+        wanted[limit] = tuple(item for item in plan.total if item[0] in limit.max)
+        rooms[limit] = Room(trial.headroom(limit))
+    for node, amounts in by_node(plan.assignments).items():
+        wanted[node], rooms[node] = tuple(amounts.items()), trial.room(node)
+    has_rules = any(ask.shape.peers for ask, _, _ in plan.assignments)
     spared: set[Ask] = set()
     for eviction in sorted(_evictions(plan.displaced, entitlement), key=lambda each: each.cost, reverse=True):
         trial.meter.steps += 10 * len(eviction.asks)
         yield
-        places = [place for place in (*eviction.by_node, *eviction.app.limits) if place in slack]
-        if any(excess(slack[place], eviction.frees(place).items()) for place in places):
-            continue
-        if has_rules and _is_objected_to(plan, eviction):
-            continue
-        spared.update(eviction.asks)
+        places = [place for place in (*eviction.by_node, *eviction.app.limits) if place in rooms]
         for place in places:
-            add(slack[place], [item for item in eviction.frees(place).items() if item[0] in slack[place]], -1)
+            rooms[place].take(eviction.frees(place).items())
+        is_needed = not all(rooms[place].fits(wanted[place]) for place in places)
+        if is_needed or (has_rules and _is_objected_to(plan, eviction)):
+            for place in places:
+                rooms[place].give(eviction.frees(place).items())
+        else:
+            spared.update(eviction.asks)
     return plan._replace(displaced=tuple(ask for ask in plan.displaced if ask not in spared))
 
 
 def _is_objected_to(plan: Plan, eviction: Eviction) -> bool:
     """Whether a peer rule of the job may be why these were chosen."""
-    shapes = {ask.shape for ask, _ in plan.assignments}
+    shapes = {ask.shape for ask, _, _ in plan.assignments}
     censuses = {census for shape in shapes if shape.peers for census in shape.peers.watched()}
     for ask in eviction.asks:
         if any(shape.clashes_with(ask.shape) for shape in shapes):

@@ -11,11 +11,12 @@ from math import inf
 from ..model.ask import Ask
 from ..model.demand import Job
 from ..model.node import Node
-from ..model.resources import Resources, add, shortfall, total_of
+from ..model.reservation import by_node
 from ..model.shape import Shape
 from ..model.steps import Steps, within
 from .cheapest import Cheapest, Survey
 from .chooser import Ranked
+from .devices import charged_names
 from .entitlement import Entitlement
 from .free_now import FreeNow, Load, Whose
 from .packer import Plan
@@ -76,7 +77,7 @@ class _Search:
         job, trial = self._job, self._before.fork()
         for ask in victims:
             trial.remove(ask)
-        if any(trial.lack_under(limit, job.demand.total) for limit in job.app.limits):
+        if any(trial.lack_under(limit, trial.total) for limit in job.app.limits):
             return None
         outcome = yield from pack(trial, job, _FreedToo(trial))
         return outcome._replace(displaced=tuple(victims)) if isinstance(outcome, Plan) else None
@@ -85,11 +86,10 @@ class _Search:
         return combined([cost_of(self._entitlement, ask) for ask in victims])
 
     def _cost_if_allowed(self, plan: Plan) -> Cost | None:
-        wanted: dict[Node, Resources] = {}
-        for ask, node in plan.assignments:
-            add(wanted.setdefault(node, {}), ask.shape.amounts)
-        lacks = [shortfall(self._before.room(node), amounts.items()) for node, amounts in wanted.items()]
-        victims = self._chooser.victims(self._before, total_of(tuple(lack.items()) for lack in lacks))
+        lack: list[str] = []
+        for node, amounts in by_node(plan.assignments).items():
+            lack += charged_names(node, self._before.room(node).lack(tuple(amounts.items())))
+        victims = self._chooser.victims(self._before, lack)
         # Gangs last, since only a gang may take its queue below the guarantee.
         for ask in sorted(plan.displaced, key=lambda ask: ask.app.gang is not None):
             if not victims.is_taken(ask):

@@ -1,6 +1,6 @@
 """When room will be free, going by declared runtimes. Infinity means that they do not tell."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from heapq import merge
 from math import inf
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from ..model.ask import Ask
 from ..model.limit import Limit
 from ..model.node import Node
 from ..model.reservation import Assignment, Reservation
-from ..model.resources import Amounts, Resources, add, excess
+from ..model.resources import Amounts, Piece, Resources, Room, add, excess
 from .obstacles import lack_at
 
 
@@ -29,10 +29,11 @@ class Forecast:
 
     def assume(self, assignments: Iterable[Assignment], at: float) -> None:
         """Have later answers treat this work as taking its room from now until it would end."""
-        for ask, node in assignments:
-            places: tuple[Node | Limit, ...] = (node, *ask.app.limits)
-            for place in places:
-                self._assumed.setdefault(place, []).append(_Release(at + ask.terms.span, ask.shape.amounts))
+        for each in assignments:
+            ends_at = at + each.ask.terms.span
+            self._assumed.setdefault(each.node, []).append(_Release(ends_at, each.shape.amounts))
+            for limit in each.ask.app.limits:
+                self._assumed.setdefault(limit, []).append(_Release(ends_at, each.shape.charge))
 
     def assumed_at(self, place: Node | Limit) -> Resources:
         total: Resources = {}
@@ -68,7 +69,17 @@ class Forecast:
             for ask in node.allocations
             if (ask.terms.span < inf or ask.leaving) and not (is_gone and is_gone(ask))
         ]
-        return self._when(lack, sorted([*ending, *self._assumed.get(node, ())]))
+        releases = sorted([*ending, *self._assumed.get(node, ())])
+        if any(type(name) is Piece and name.opens for release in releases for name, _ in release.amounts):
+            return self._when(lack, self._with_devices_emptied(node, releases))
+        return self._when(lack, releases)
+
+    def next_release_on(self, node: Node) -> float:
+        ledger = self._partition.ledger
+        asks = node.allocations if ledger.timed or ledger.leaving else ()
+        self._partition.meter.steps += len(asks) // 2
+        ends = [*map(self.end_of, asks), *(release.at for release in self._assumed.get(node, ()))]
+        return max(self._now, min(ends, default=inf))
 
     def end_of(self, ask: Ask) -> float:
         if ask.overdue:
@@ -79,14 +90,23 @@ class Forecast:
     def end_of_all(self, asks: Iterable[Ask]) -> float:
         return max([self._now, *(self.end_of(ask) for ask in asks if ask.node)])
 
+    def _with_devices_emptied(self, node: Node, releases: list[_Release]) -> Iterator[_Release]:
+        """The release of a device's last part frees the whole device too."""
+        room = Room(node.free)
+        room.take(self.assumed_at(node).items())
+        for at, amounts in releases:
+            room.give(amounts)
+            emptied = [name for name, _ in amounts if type(name) is Piece and name not in room]
+            yield _Release(at, (*amounts, *(item for piece in emptied for item in piece.opens)))
+
     def _when_under(self, limit: Limit, lack: Mapping[str, int]) -> float:
         if not lack:
             return self._now
         leaving = self._partition.ledger.leaving if any(limit.leaving.values()) else {}
         self._partition.meter.steps += len(leaving)
         under = [ask for ask in leaving if not ask.foreign and limit in ask.app.limits]
-        running = (_Release(end.at, end.ask.shape.amounts) for end in limit.endings if not end.ask.stopping)
-        stopping = sorted(_Release(self.end_of(ask), ask.shape.amounts) for ask in under)
+        running = (_Release(end.at, end.ask.shape.charge) for end in limit.endings if not end.ask.stopping)
+        stopping = sorted(_Release(self.end_of(ask), ask.shape.charge) for ask in under)
         return self._when(lack, merge(stopping, running, sorted(self._assumed.get(limit, ()))))
 
     def _when(self, lack: Mapping[str, int], releases: Iterable[_Release]) -> float:

@@ -5,6 +5,7 @@ from enum import IntEnum
 from math import inf
 from typing import NamedTuple
 
+from ..books.gpu_packing import STRANDING, is_spared
 from ..books.node_index import load_of
 from ..books.partition import Partition
 from ..model.node import Node
@@ -59,16 +60,19 @@ class FreeNow:
         return trial.room(node)
 
     def offer(self, trial: Trial, shape: Shape, node: Node) -> Offer | None:
-        if not (trial.room(node).fits(shape.amounts) and trial.admits(node, shape)):
+        if not ((booked := trial.book(shape, node, trial.room(node))) and trial.admits(node, shape)):
             return None
         whose = Whose.OWN if node in self._own else Whose.NOBODYS
         if node.holds and whose is Whose.NOBODYS:
             unheld = Room(node.room)
             unheld.take(trial.added.get(node, {}).items())
-            whose = whose if unheld.fits(shape.amounts) else Whose.BORROWED
-        return Offer(
-            Load(whose, load_of(node, trial.free(node)) if node in trial.added else node.rank[0]), node
-        )
+            spare = trial.book(shape, node, unheld)
+            booked, whose = (spare, whose) if spare else (booked, Whose.BORROWED)
+        free = trial.free(node) if node in trial.added else node.free
+        load = node.rank[0] if free is node.free else load_of(node, free)
+        if trial.partition.index.packs_gpus and is_spared(node, free, booked):
+            load += STRANDING
+        return Offer(Load(whose, load), node, booked=booked)
 
     def own_nodes(self, trial: Trial, shape: Shape) -> list[Ranked]:
         return _in_order(trial, shape, self._own, Whose.OWN)
@@ -89,12 +93,15 @@ class FreeNow:
     def _ranked(self, trial: Trial, shape: Shape) -> Iterator[Ranked]:
         partition = trial.partition
         yield from self.own_nodes(trial, shape)
-        if self._index_judges:
-            unheld: Iterable[Node] = filter(None, [partition.index.first_fit(shape)])
-        else:
-            unheld = partition.index.with_room(shape)
-        for node in unheld:
-            yield Ranked(Load(Whose.NOBODYS, node.rank[0]), node.id, node)
+        index, sought = partition.index, trial.leeway.narrow(partition, shape) if trial.leeway else shape
+        for sparing in (True, False) if index.packs_gpus else (False,):
+            if self._index_judges and not (shape.need or trial.leeway):
+                unheld: Iterable[Node] = filter(None, [index.first_fit(shape, sparing)])
+            else:
+                unheld = index.with_room(sought, sparing=sparing)
+            later = STRANDING if index.packs_gpus and not sparing else 0.0
+            for node in unheld:
+                yield Ranked(Load(Whose.NOBODYS, node.rank[0] + later), node.id, node)
         yield from self.borrowed_nodes(trial, shape)
 
 

@@ -5,7 +5,7 @@ from ..model.ask import Ask
 from ..model.limit import Limit
 from ..model.node import Node
 from ..model.reservation import Reservation, Tier
-from ..model.resources import Resources, Room, excess
+from ..model.resources import Resources, Room, excess, relieves
 from ..model.steps import Steps
 from .limits import headroom
 
@@ -61,10 +61,10 @@ class Obstacles:
         held, node = self._reservation, allocation.node
         if node is None or allocation in self._displaced:
             return node is not None
-        places: list[Node | Limit] = [node] if node in held.nodes else []
-        if not allocation.foreign:
-            places += [limit for limit in held.limits if limit in allocation.app.limits]
-        return any(name in self.lack(place) for place in places for name, _ in allocation.shape.amounts)
+        if node in held.nodes and relieves(allocation.shape.amounts, self.lack(node)):
+            return True
+        limits = [limit for limit in held.limits if not allocation.foreign and limit in allocation.app.limits]
+        return any(relieves(allocation.shape.charge, self.lack(limit)) for limit in limits)
 
     def all(self) -> Steps[list[Ask]]:
         held, meter = self._reservation, self._partition.meter

@@ -8,7 +8,7 @@ of those miss is packed by backtracking, which on a few nodes tries every way.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..model.ask import Ask
@@ -28,6 +28,7 @@ _BACKTRACKING_NODES = 8  # for each shape, or as many as there are members
 _BACKTRACKING_STEPS = 40_000
 
 Kinds = dict[Shape, list[Ask]]
+_Move = tuple[Shape, Node, Shape]  # a member, its node, and the member with any devices picked for it
 
 
 class Plan(NamedTuple):
@@ -37,7 +38,7 @@ class Plan(NamedTuple):
 
     @property
     def total(self) -> Amounts:
-        return amounts_of(total_of(ask.shape.amounts for ask, _ in self.assignments))
+        return amounts_of(total_of(each.shape.charge for each in self.assignments))
 
     def holding(self, limits: tuple[Limit, ...]) -> Holding:
         return Holding(self.total, limits, self.assignments, self.displaced)
@@ -54,9 +55,9 @@ class Packing:
     def take(self, ask: Ask, shape: Shape, offer: Offer) -> None:
         for allocation in offer.displaced:
             self.trial.remove(allocation)
-        self.trial.add(shape, offer.node)
+        self.trial.add(shape, offer.node, offer.booked)
         self.taken.append((ask, offer))
-        add(self.total, shape.amounts)
+        add(self.total, (offer.booked or shape).charge)
         self.trial.meter.steps += 4
 
     def fork(self) -> Packing:
@@ -66,23 +67,24 @@ class Packing:
 
     def plan(self) -> Plan:
         return Plan(
-            tuple(Assignment(ask, offer.node) for ask, offer in self.taken),
+            tuple(offer.assigned(ask) for ask, offer in self.taken),
             tuple(dict.fromkeys(each for _, offer in self.taken for each in offer.displaced)),
             tuple(offer.cost for _, offer in self.taken),
         )
 
 
 def replay(trial: Trial, assignments: Sequence[Assignment], chooser: Chooser) -> Steps[Plan | None]:
-    """An earlier plan as it would be now, if it still holds."""
+    """An earlier plan as it would be now, if it still holds with the same devices."""
     packing = Packing(trial)
-    for ask, node in assignments:
+    for ask, node, booked in assignments:
         trial.meter.steps += 6
-        offer = chooser.offer(packing.trial, ask.shape, node) if trial.partition.has_node(node) else None
+        shape = trial.partition.shapes.with_peers(booked, ask.shape.peers) if booked else ask.shape
+        offer = chooser.offer(packing.trial, shape, node) if trial.partition.has_node(node) else None
         if offer is None:
             return None
         packing.take(ask, ask.shape, offer)
         yield
-    return packing.plan() if keeps_to_domains(assignments) else None
+    return packing.plan() if keeps_to_domains([each[:2] for each in assignments]) else None
 
 
 class Packer:
@@ -94,9 +96,7 @@ class Packer:
         if size == 1 and not job.spares:
             candidates = yield from self._candidates(self._trial, first.shape, self._chooser)
             offer = yield from candidates.best()
-            return (
-                Plan((Assignment(first, offer.node),), offer.displaced, (offer.cost,)) if offer else Refusal()
-            )
+            return Plan((offer.assigned(first),), offer.displaced, (offer.cost,)) if offer else Refusal()
         kinds = self.hardest_first(job.asks)
         if not excess(self._ceiling, job.demand.total):
             outcome = yield from self._pack_all(kinds, size)
@@ -121,7 +121,7 @@ class Packer:
         self._trial.meter.steps += len(asks) // 4 + 3 * len(kinds)
 
         def ease(shape: Shape) -> tuple[bool, bool, float]:
-            size = max(amount / capacity.get(name, 1) for name, amount in shape.amounts)
+            size = max([float(amount / capacity.get(name, 1)) for name, amount in shape.charge], default=0.0)
             is_picky = shape.filter.nodes or (shape.peers and shape.peers.required())
             return not shape.required_node, not is_picky, -size
 
@@ -197,7 +197,7 @@ class Packer:
         """For how many members of one shape there is no room, at the least."""
         if self._named_nodes(shape) is not None:
             return 0
-        count = _Count(self._trial, shape, self._chooser)
+        count = _Count(self._trial, shape, self._chooser, members)
         for _, _, node in (yield from self._chooser.ranking(self._trial, shape)):
             if count.add(node) >= members:
                 return 0
@@ -222,7 +222,9 @@ class Packer:
             if not all(key in node.attributes for key in keys):
                 continue
             values = tuple(node.attributes[key] for key in keys)
-            count = counts.get(values) or counts.setdefault(values, _Count(trial, lead, self._chooser))
+            count = counts.get(values) or counts.setdefault(
+                values, _Count(trial, lead, self._chooser, members)
+            )
             if count.members < members <= count.add(node):
                 having = map(trial.partition.attributes.having, keys, values)
                 nodes = dict.fromkeys(
@@ -243,25 +245,26 @@ class Packer:
                 self._trial.meter.steps += 4
                 if len(chosen) >= max(size, _BACKTRACKING_NODES):
                     break
-                if node not in chosen and self._chooser.most_room(self._trial, node).fits(shape.amounts):
+                room = self._chooser.most_room(self._trial, node)
+                if node not in chosen and self._trial.partition.bookings.count(shape, node, room, 1):
                     chosen.append(node)
                 yield
         any_order = sum(map(len, kinds.values())) > size or any(shape.depends_on_order for shape in kinds)
-        seen: set[frozenset[tuple[tuple[Shape, Node], int]]] = set()
+        seen: set[frozenset[tuple[_Move, int]]] = set()
 
-        def go_on(packing: Packing, done: Counter[tuple[Shape, Node]]) -> Steps[Plan | None]:
+        def go_on(packing: Packing, done: Counter[_Move]) -> Steps[Plan | None]:
             if len(packing.taken) == size:
                 return packing.plan()
-            used = Counter(shape for shape, _ in done.elements())
+            used = Counter(shape for shape, _, _ in done.elements())
             left = [shape for shape, alike in kinds.items() if used[shape] < len(alike)]
             for shape in left if any_order else left[:1]:
-                for node in nodes[shape] if self._is_under_ceiling(packing, shape) else ():
-                    after = done + Counter([(shape, node)])
+                for _, node, booked in self._moves(packing, shape, nodes[shape]):
+                    after = done + Counter([(shape, node, booked)])
                     self._trial.meter.steps += 12
                     yield
                     if (state := frozenset(after.items())) in seen:
                         continue
-                    if offer := self._chooser.offer(packing.trial, shape, node):
+                    if offer := self._chooser.offer(packing.trial, booked, node):
                         seen.add(state)
                         fork = packing.fork()
                         fork.take(kinds[shape][used[shape]], shape, offer)
@@ -270,6 +273,17 @@ class Packer:
             return None
 
         return (yield from go_on(Packing(self._trial), Counter()))
+
+    def _moves(self, packing: Packing, shape: Shape, nodes: list[Node]) -> Iterator[_Move]:
+        """The devices that one member takes may be the only ones that suit another, so each way is a move."""
+        trial = packing.trial
+        for node in nodes if self._is_under_ceiling(packing, shape) else ():
+            if node.unlimited or not shape.need:
+                yield shape, node, shape
+            else:
+                most = self._chooser.most_room(trial, node)
+                for booked in trial.all_ways(shape.plain, node, most, trial.room(node), {}):
+                    yield shape, node, trial.partition.shapes.with_peers(booked, shape.peers)
 
     def _candidates(
         self, trial: Trial, shape: Shape, chooser: Chooser, only: Collection[Node] | None = None
@@ -292,7 +306,7 @@ class Packer:
         return [partition.unlimited_node] if partition.unlimited_node else None
 
     def _is_under_ceiling(self, packing: Packing, shape: Shape) -> bool:
-        after = ((name, amount + packing.total.get(name, 0)) for name, amount in shape.amounts)
+        after = ((name, amount + packing.total.get(name, 0)) for name, amount in shape.charge)
         return not (self._ceiling and excess(self._ceiling, after))
 
 
@@ -304,8 +318,8 @@ class _Domain(NamedTuple):
 class _Count:
     """At most how many members of one shape some nodes can take."""
 
-    def __init__(self, trial: Trial, shape: Shape, chooser: Chooser) -> None:
-        self._trial, self._shape, self._chooser = trial, shape, chooser
+    def __init__(self, trial: Trial, shape: Shape, chooser: Chooser, wanted: int) -> None:
+        self._trial, self._shape, self._chooser, self._wanted = trial, shape, chooser, wanted
         self._nodes: set[Node] = set()
         peers = shape.peers
         apart = [each.over for each in peers.anti_affinity if each in peers.counted_in] if peers else []
@@ -319,7 +333,8 @@ class _Count:
         if node in self._nodes:
             return self.members
         self._nodes.add(node)
-        fitting = self._chooser.most_room(self._trial, node).count(self._shape.amounts)
+        room = self._chooser.most_room(self._trial, node)
+        fitting = self._trial.partition.bookings.count(self._shape, node, room, self._wanted)
         if fitting := min(fitting, 1) if self._shape.keys else fitting:
             self._counts[None] += fitting
             for over, domains in self._domains.items():

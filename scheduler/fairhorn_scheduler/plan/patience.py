@@ -52,7 +52,7 @@ class Patience:
     def eventual_headroom(self, limit: Limit) -> Resources:
         room = dict(limit.max)
         for ask in self.lasting_under(limit):
-            add(room, [item for item in ask.shape.amounts if item[0] in room], -1)
+            add(room, [item for item in ask.shape.charge if item[0] in room], -1)
         return room
 
 

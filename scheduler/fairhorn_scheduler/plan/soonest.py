@@ -1,10 +1,12 @@
 """The chooser for reserving and estimating: room that will be free soonest, once running work has ended."""
 
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from itertools import chain, islice
 from math import inf
+from operator import itemgetter
 from typing import NamedTuple
 
+from ..books.bookings import Burdens
 from ..books.partition import Partition
 from ..books.peer_check import reserved_against
 from ..model.ask import Ask
@@ -15,6 +17,7 @@ from ..model.resources import Resources, Room, UnlimitedRoom, covers, excess
 from ..model.shape import Shape
 from ..model.steps import Steps
 from .chooser import Offer, Ranked, Rankings
+from .devices import burdens_of, leeway_of
 from .forecast import Forecast
 from .limits import tightest
 from .packer import Plan, replay
@@ -95,16 +98,36 @@ class Soonest:
             return None
         if (displaced := self._to_wait_out(trial, shape, node)) is None:
             return None
-        lack = self._lack(trial.room(node), shape, node)
-        until = max(self._forecast.when_on(node, lack, trial.is_gone), self._forecast.end_of_all(displaced))
+        room, forecast = self._behind_the_assumed(trial.room(node), node), self._forecast
+        ways = trial.ways(shape, node, most, room, lambda: self._burdens(node))
+        times = [
+            (self._when(trial, booked, node, room.lack(booked.amounts)), booked)
+            for booked in islice(ways, None if self._partition.ledger.timed else 1)
+        ]
+        if not times:
+            return None
+        until, booked = min(times, key=itemgetter(0))
+        until = max(until, forecast.end_of_all(displaced))
         if until == inf:
             trial.meter.steps += len(node.allocations) // 2
             for ask in node.allocations:
                 if not ask.foreign and ask.app.order and ask in ask.app.drivers():
                     most.take(ask.shape.amounts)
         shared = self._is_shared(chain(node.holds, reserved_against(node, shape)), self._own)
-        wait = Wait(shared, until, not most.fits(shape.amounts), _distance(lack, shape) + len(displaced))
-        return Offer(wait, node, displaced)
+        distance = self._distance(room, shape, node) + len(displaced)
+        return Offer(Wait(shared, until, not most.fits(booked.amounts), distance), node, displaced, booked)
+
+    def _when(self, trial: Trial, booked: Shape, node: Node, lack: Resources) -> float:
+        limits = self._job.app.limits if trial.leeway else ()
+        headrooms = [self._forecast.headroom_at(limit, booked.charge) for limit in limits]
+        return max([self._forecast.when_on(node, lack, trial.is_gone), *headrooms])
+
+    def _burdens(self, node: Node) -> Burdens:
+        """Devices that are held for others come last; then they go by when they are free."""
+        end_of = self._forecast.end_of
+        burdens = burdens_of(node.allocations, lambda asks: (False, max(map(end_of, asks)), len(asks)))
+        held = [name for each, amounts in node.holds.items() if each is not self._own for name in amounts]
+        return {**burdens, **dict.fromkeys([*held, *self._forecast.assumed_at(node)], (True, inf, 0))}
 
     def total(self, costs: Sequence[Wait]) -> Wait:
         """The longest wait. Among equal ones, the rack with 13 of 16 nodes free beats that with 12."""
@@ -112,7 +135,9 @@ class Soonest:
         return worst._replace(distance=sum([each.distance for each in costs]))
 
     def _trial(self) -> Trial:
-        return Trial(self._partition, None, self._job.demand.censuses())
+        trial = Trial(self._partition, None, self._job.demand.censuses())
+        trial.leeway = leeway_of(self._job, self._patience.eventual_headroom)
+        return trial
 
     def _ceiling(self) -> Resources:
         job = self._job
@@ -122,14 +147,24 @@ class Soonest:
     def _least_wait(self, shape: Shape, node: Node) -> Wait | None:
         if not (node.schedulable and covers(node.capacity, shape.amounts)):
             return None
-        lack = self._lack(Room(node.free), shape, node)
+        room, bookings = self._behind_the_assumed(Room(node.free), node), self._partition.bookings
+        until = self._forecast.when_on(node, room.lack(shape.amounts))
+        if not bookings.may_fit(shape, node, room):
+            if not bookings.could_ever_fit(shape, node):
+                return None
+            until = max(until, self._forecast.next_release_on(node))
         shared = bool(node.holds) and self._is_shared(node.holds, None)
-        return Wait(shared, self._forecast.when_on(node, lack), False, _distance(lack, shape))
+        return Wait(shared, until, False, self._distance(room, shape, node))
 
-    def _lack(self, room: Room, shape: Shape, node: Node) -> Resources:
+    def _behind_the_assumed(self, room: Room, node: Node) -> Room:
         if self._standing is None:
             room.take(self._forecast.assumed_at(node).items())
-        return room.lack(shape.amounts)
+        return room
+
+    def _distance(self, room: Room, shape: Shape, node: Node) -> float:
+        lack = room.lack(shape.amounts)
+        amounts = sum([lack[name] / amount for name, amount in shape.amounts if name in lack])
+        return amounts + self._partition.bookings.gap(shape, node, room)
 
     def _is_shared(self, holds: Iterable[Reservation], own: Reservation | None) -> bool:
         standing = self._standing
@@ -152,10 +187,6 @@ class Soonest:
                 return None
             displaced.update(dict.fromkeys(sorted(ending, key=self._forecast.end_of)[: objection.excess]))
         return tuple(displaced)
-
-
-def _distance(lack: Resources, shape: Shape) -> float:
-    return sum([lack[name] / amount for name, amount in shape.amounts if name in lack])
 
 
 def waits_of(plan: Plan) -> Wait:

@@ -6,6 +6,7 @@ from ..model.demand import Job, Refusal
 from ..model.reservation import Asker, Reservation, Tier
 from ..model.steps import Steps, finish, within
 from .budgets import blocking_budget
+from .devices import leeway_of
 from .free_now import FreeNow
 from .limits import blocking_limit, full_slot, headroom, tightest
 from .packer import Plan, replay
@@ -35,13 +36,17 @@ def find_start(partition: Partition, job: Job, asker: Asker | None = None) -> St
             return Refusal(budget)  # time has passed
         if isinstance(outcome, Refusal) or partition.version == version or _holds(partition, outcome, asker):
             return outcome
-        if not all(ask.is_waiting for ask, _ in outcome.assignments):
+        if not all(ask.is_waiting for ask, _, _ in outcome.assignments):
             return Refusal()
 
 
-def find_nodes(partition: Partition, job: Job, asker: Asker | None) -> Steps[Plan | Refusal]:
-    """With no asker, as if nothing were reserved."""
+def find_nodes(
+    partition: Partition, job: Job, asker: Asker | None, *, any_charge: bool = False
+) -> Steps[Plan | Refusal]:
+    """With no asker, as if nothing were reserved. With `any_charge`, no limit rules out a model or device."""
     trial, own = Trial(partition, asker), job.reservation
+    if asker and not any_charge:
+        trial.leeway = leeway_of(job, lambda limit: headroom(limit, asker, trial.now))
     chooser = FreeNow(trial, alone=not job.demand.is_gang)
     limits = job.app.limits if job.spares and asker else ()
     if (
@@ -78,7 +83,7 @@ def awaited_victims(reservation: Reservation) -> list[Ask]:
 def _holds(partition: Partition, plan: Plan, asker: Asker) -> bool:
     app, trial = plan.assignments[0].ask.app, Trial(partition, asker)
     return (
-        all(ask.is_waiting for ask, _ in plan.assignments)
+        all(ask.is_waiting for ask, _, _ in plan.assignments)
         and not app.is_held
         and not (full_slot(app.slots_needed()) or blocking_limit(app.limits, plan.total, asker, trial.now))
         and finish(replay(trial, plan.assignments, FreeNow(trial))) is not None

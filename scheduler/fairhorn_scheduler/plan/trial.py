@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
+from itertools import islice
 from typing import Self
 
+from ..books.bookings import Burdens
 from ..books.partition import Partition
 from ..books.peer_check import PeerCheck, reserved_against
 from ..model.application import Application
@@ -15,8 +17,9 @@ from ..model.demand import Demand
 from ..model.limit import Limit
 from ..model.node import Node
 from ..model.reservation import Asker, Reservation, Tier
-from ..model.resources import Amounts, Resources, Room, UnlimitedRoom, add, excess
+from ..model.resources import Amounts, Piece, Resources, Room, UnlimitedRoom, add, excess
 from ..model.shape import Shape
+from .devices import WAYS_TRIED, Leeway
 
 
 class Trial:
@@ -32,6 +35,7 @@ class Trial:
         self.meter = partition.meter
         self.peers = PeerCheck()
         self.edits = 0
+        self.leeway: Leeway | None = None  # set where a limit may rule out some models or devices
         # Each value is replaced and never changed, so that a fork can share them.
         self.added: dict[Node, Resources] = {}
         self.freed: dict[Node | Limit, Resources] = {}
@@ -45,9 +49,11 @@ class Trial:
         self.meter.steps += 10
         return fork
 
-    def add(self, shape: Shape, node: Node) -> None:
+    def add(self, shape: Shape, node: Node, booked: Shape | None = None) -> None:
         self.edits += 1
-        self.added[node] = _plus(self.added.get(node), shape.amounts)
+        self.added[node] = _plus(self.added.get(node), (booked or shape).amounts)
+        if self.leeway and booked:
+            self.leeway = self.leeway.after(booked)
         self.peers.suppose_placed(shape, node)
 
     def remove(self, allocation: Ask) -> None:
@@ -57,9 +63,9 @@ class Trial:
         self.meter.steps += 5
         if not allocation.foreign:
             self.gone.setdefault(allocation.app, {})[allocation] = None
-        places: tuple[Node | Limit, ...] = (node, *(() if allocation.foreign else allocation.app.accounts))
-        for place in places:
-            self.freed[place] = _plus(self.freed.get(place), allocation.shape.amounts)
+        self.freed[node] = _plus(self.freed.get(node), allocation.shape.amounts)
+        for limit in () if allocation.foreign else allocation.app.accounts:
+            self.freed[limit] = _plus(self.freed.get(limit), allocation.shape.charge)
         self.peers.suppose_gone(allocation, node, self._censuses)
 
     def is_gone(self, allocation: Ask) -> bool:
@@ -77,6 +83,34 @@ class Trial:
             return UnlimitedRoom()
         return self._with_edits(self._room_before(node), node)
 
+    def book(self, shape: Shape, node: Node, room: Room) -> Shape | None:
+        """The one check of a shape against a node's room. Gives it with its devices there, if it fits."""
+        if not room.fits(shape.amounts):
+            return None
+        return self._devices_in(shape.plain, node, room) if _is_special(shape, node, self) else shape.plain
+
+    def ways(
+        self, shape: Shape, node: Node, most: Room, now: Room, burdens: Callable[[], Burdens]
+    ) -> Iterable[Shape]:
+        """How a shape could be booked once a node's room has grown from `now` to `most`, best first."""
+        if not most.fits(shape.amounts):
+            return ()
+        if not _is_special(shape, node, self):
+            return (shape.plain,)
+        if not shape.need:
+            return filter(None, [self._devices_in(shape.plain, node, most)])
+        if (at_once := self._devices_in(shape.plain, node, now)) and most.fits(at_once.amounts):
+            return (at_once,)
+        return self.all_ways(shape.plain, node, most, now, burdens())
+
+    def all_ways(self, shape: Shape, node: Node, most: Room, now: Room, burdens: Burdens) -> Iterator[Shape]:
+        leeway = self.leeway
+        allowed = leeway.for_claims(shape, node) if leeway else None
+        found = self.partition.bookings.ways(shape, node, most, now, burdens, allowed)
+        for booked in islice(found, WAYS_TRIED):
+            if most.fits(booked.amounts) and (leeway is None or leeway.allows(booked)):
+                yield booked
+
     def admits(self, node: Node, shape: Shape) -> bool:
         """The one check of a shape's constraints against a node. Room is a separate matter."""
         if not node.suits(shape):
@@ -91,6 +125,15 @@ class Trial:
 
     def binds(self, held: Reservation, node: Node | None) -> bool:
         return self.asker is not None and not held.yields_to(self.asker, self.now, node)
+
+    def _devices_in(self, shape: Shape, node: Node, room: Room) -> Shape | None:
+        if shape.booking:
+            booked = shape if shape.booking.equipment is node.equipment else None
+        else:
+            booked = self.partition.bookings.book(shape, node, room)
+        if booked is None or self.leeway is None or self.leeway.allows(booked):
+            return booked
+        return next(self.all_ways(shape, node, room, room, {}), None) if shape.need else None
 
     def _room_before(self, node: Node) -> Room:
         room = Room(node.free)
@@ -123,6 +166,8 @@ class TrialAfterReleases(Trial):
     ) -> None:
         super().__init__(partition, asker, demand.censuses())
         self._displaces = displaces
+        self.total = demand.total  # what the job is to be charged
+        self._takes_parts = any(shape.need and shape.need.portion for shape in demand.shapes())
         for ask in partition.ledger.leaving if any(shape.peers for shape in demand.shapes()) else ():
             self.meter.steps += 1
             if ask.node and (ask.shape.peers or self._censuses):
@@ -158,9 +203,21 @@ class TrialAfterReleases(Trial):
                 room.take(holds[held].items())
         for held in binding:
             if held.tier is not Tier.NOMINATION:
-                room.take(
-                    [(name, min(amount, max(0, room.get(name, 0)))) for name, amount in holds[held].items()]
-                )
+                if self._takes_parts and node:
+                    _keep_parts_for(room, holds[held])
+                room.take_what_is_there(holds[held].items())
+
+
+def _keep_parts_for(room: Room, held: Resources) -> None:
+    """What is free of a device that is used in part goes towards the whole ones that a reservation lacks."""
+    lack = room.lack(tuple(held.items()))
+    for piece in [piece for piece in room if type(piece) is Piece and not piece.grants]:
+        if any(name in lack for name, _ in piece.opens):
+            room.take_what_is_there([(piece, piece.size)])
+
+
+def _is_special(shape: Shape, node: Node, trial: Trial) -> bool:
+    return bool(shape.need or shape.booking or node.models or trial.leeway)
 
 
 def _plus(book: Resources | None, amounts: Amounts) -> Resources:

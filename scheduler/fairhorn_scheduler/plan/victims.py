@@ -66,7 +66,7 @@ class Eviction:
         self.app = asks[0].app
         self.whole_gang = whole_gang
         self.cost = combined([cost_of(entitlement, ask) for ask in asks])
-        self.total = total_of(ask.shape.amounts for ask in asks)
+        self.total = total_of(ask.shape.charge for ask in asks)
         self.by_node: dict[Node, Resources] = {}
         for ask in asks:
             if ask.node:
@@ -106,12 +106,14 @@ class Gangs:
             return True
         if gang not in self._elastic:
             beyond = max(0, len(gang.members) - gang.size) if gang.started else 0
-            self._elastic[gang] = Counter(ask.shape.amounts for ask in islice(reversed(gang.members), beyond))
-        amounts = member.shape.amounts
+            self._elastic[gang] = Counter(
+                ask.terms.shape.charge for ask in islice(reversed(gang.members), beyond)
+            )
+        amounts = member.terms.shape.charge
         elastic = self._elastic[gang][amounts]
         return (
             elastic > 0
-            and sum(ask in gang.members and ask.shape.amounts == amounts for ask in gone) < elastic
+            and sum(ask in gang.members and ask.terms.shape.charge == amounts for ask in gone) < elastic
         )
 
 
@@ -121,11 +123,15 @@ def interchangeable(entitlement: Entitlement, asks: Iterable[Ask]) -> list[list[
     for ask in asks:
         app = ask.app
         owner = (app, ask in app.gang.members) if app.gang else app.accounts
-        key = ask.shape.amounts, owner, entitlement.reluctance(ask), ask.priority
+        key = ask.shape.amounts, ask.shape.charge, owner, entitlement.reluctance(ask), ask.priority
         alike.setdefault(key, []).append(ask)
     return [
         sorted(each, key=lambda ask: (ask.created_at, ask.number), reverse=True) for each in alike.values()
     ]
+
+
+def _freed_at(place: Node | Limit, ask: Ask) -> Amounts:
+    return ask.shape.amounts if isinstance(place, Node) else ask.shape.charge
 
 
 class Victims:
@@ -191,9 +197,9 @@ class Victims:
             return reach.queue
         straddles = may_straddle and self._entitlement.may_straddle and eviction.whole_gang
         absorbed = (
-            total_of(ask.shape.amounts for ask in self._singles.get(app, ())) if eviction.whole_gang else {}
+            total_of(ask.shape.charge for ask in self._singles.get(app, ())) if eviction.whole_gang else {}
         )
-        earlier = total_of(ask.shape.amounts for ask in self._trial.gone.get(app, ())) if straddles else {}
+        earlier = total_of(ask.shape.charge for ask in self._trial.gone.get(app, ())) if straddles else {}
         straddles = straddles and len(eviction.asks) + len(self._trial.gone.get(app, ())) > 1
         contested = [name for name in total if name in self._contested]
         for queue in reach.protected:
@@ -253,7 +259,7 @@ class Victims:
         """Take victims until nothing is lacking at a place. `kinds` come from `interchangeable`."""
         if not self._missing(place, lack):
             return True
-        kinds = [alike for alike in kinds if any(name in lack for name, _ in alike[0].shape.amounts)]
+        kinds = [alike for alike in kinds if any(name in lack for name, _ in _freed_at(place, alike[0]))]
         before = list(self.chosen)
         for level in self._levels(place, lack, kinds):
             allowed = [alike for alike in kinds if level.admits(cost_of(self._entitlement, alike[0]))]
@@ -285,7 +291,7 @@ class Victims:
             most = self.freed(place)
             for alike, cost in zip(kinds, costs, strict=True):
                 if level.admits(cost):
-                    add(most, alike[0].shape.amounts, len(alike))
+                    add(most, _freed_at(place, alike[0]), len(alike))
             return not shortfall(most, lack.items())
 
         for straddles in (False, True) if wholes and self._entitlement.may_straddle else (False,):
@@ -306,7 +312,7 @@ class Victims:
             for at in list(passed):
                 while passed[at] < len(kinds[at]) and not self._is_available(kinds[at][passed[at]]):
                     passed[at] += 1
-                eviction = self._next_of(kinds[at][passed[at] : passed[at] + 1], missing, level)
+                eviction = self._next_of(place, kinds[at][passed[at] : passed[at] + 1], missing, level)
                 if eviction is None:
                     del passed[at]
                     continue
@@ -346,7 +352,7 @@ class Victims:
                 if missing and not (to_beat and cost.victims >= to_beat.victims)
                 else ()
             ):
-                if tries > 0 and (eviction := self._next_of(kinds[at], missing, level)):
+                if tries > 0 and (eviction := self._next_of(place, kinds[at], missing, level)):
                     tries -= 1
                     absorbed = self.take(eviction)
                     go_on(at)
@@ -357,9 +363,11 @@ class Victims:
         go_on(0)
         return best
 
-    def _next_of(self, alike: Sequence[Ask], missing: Resources, level: _Level) -> Eviction | None:
+    def _next_of(
+        self, place: Node | Limit, alike: Sequence[Ask], missing: Resources, level: _Level
+    ) -> Eviction | None:
         ask = next(filter(self._is_available, alike), None)
-        if ask is None or not any(name in missing for name, _ in ask.shape.amounts):
+        if ask is None or not any(name in missing for name, _ in _freed_at(place, ask)):
             return None
         eviction = self.eviction_for(ask, may_straddle=level.straddles)
         return eviction if eviction and level.admits(eviction.cost) else None
@@ -392,4 +400,4 @@ class Victims:
             *(() if eviction.whole_gang else eviction.by_node),
         )
         for place in places:
-            add(self._freed.setdefault(place, {}), eviction.total.items(), step)
+            add(self._freed.setdefault(place, {}), eviction.frees(place).items(), step)

@@ -17,6 +17,7 @@ from ..model.demand import Group, Job, Lane
 from ..model.node import Node
 from ..model.queue import Queue
 from ..model.reservation import Asker, Holding, Reservation, Tier
+from ..model.shape import Shape
 from ..model.steps import Steps
 from ..plan.packer import Plan
 from ..plan.start import find_start
@@ -37,7 +38,7 @@ class Commit(Protocol):
     """A policy changes the books only through this. engine/commit.py says what each step does."""
 
     def start(self, plan: Plan) -> None: ...
-    def place(self, ask: Ask, node: Node) -> None: ...
+    def place(self, ask: Ask, node: Node, booked: Shape | None = None) -> None: ...
     def withdraw(self, ask: Ask) -> None: ...
     def evict(
         self, ask: Ask, termination: Termination, message: str, grounds: Grounds | None = None

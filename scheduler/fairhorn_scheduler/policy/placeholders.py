@@ -14,12 +14,15 @@ from ..messages import AppState, Termination
 from ..model.application import Application, Event
 from ..model.ask import Ask, line_order
 from ..model.demand import Job
+from ..model.devices import Given
 from ..model.gang import Placeholders, TaskGroup
 from ..model.node import Node
 from ..model.reservation import Holding, Tier
-from ..model.resources import covers
+from ..model.resources import Room, covers
+from ..model.shape import Shape
 from ..model.steps import Steps
 from ..model.topology import keeps_to_domains
+from ..plan.limits import blocking_limit
 from ..plan.packer import Plan
 from ..plan.start import find_start
 from ..plan.trial import Trial
@@ -50,7 +53,7 @@ class PlaceholderSwaps(Policy):
     def arrived(self, ask: Ask) -> None:
         app, spec = ask.app, ask.terms.spec
         if (own := app.placeholders) and spec.placeholder:
-            own.task_groups.setdefault(spec.task_group, TaskGroup(ask.shape.amounts)).count += 1
+            own.task_groups.setdefault(spec.task_group, TaskGroup(ask.shape.stated)).count += 1
             if own.timer is None:
                 self._untimed[app] = own
 
@@ -168,6 +171,11 @@ class PlaceholderSwaps(Policy):
         node, shape = placeholder.node, real.shape
         if node is None or not (node.suits(shape) and keeps_to_domains([(real, node)])):
             return False
+        if shape.need and shape.need is not placeholder.terms.shape.need:
+            trial = Trial(self.partition, Job.of([real]).asker())
+            trial.remove(placeholder)
+            if not self.partition.bookings.may_fit(shape, node, trial.room(node)):
+                return False
         if shape.peers is None:
             return True
         self._tries -= 4
@@ -184,13 +192,29 @@ class PlaceholderSwaps(Policy):
         # A drain does not stop it: the room is the gang's already.
         is_there = partition.has_node(node) and shape.required_node in ("", node.id)
         is_admitted = node.unlimited or (node.passes(shape.filter) and AS_IT_IS.allows(node, shape))
-        if is_large_enough and is_there and is_admitted and keeps_to_domains([(real, node)]):
+        is_admitted = is_admitted and keeps_to_domains([(real, node)])
+        if is_large_enough and is_there and is_admitted and (booked := self._book(placeholder, real, node)):
             own.task_groups[real.terms.spec.task_group].replaced += 1
-            self.commit.place(real, node)
+            self.commit.place(real, node, booked)
         else:
             self.line.offer(real)
             if not real.app.is_held:
-                self.commit.reserve(Job.of([real]), Tier.NOMINATION, Holding(shape.amounts, real.app.limits))
+                self.commit.reserve(Job.of([real]), Tier.NOMINATION, Holding(shape.charge, real.app.limits))
+
+    def _book(self, placeholder: Ask, real: Ask, node: Node) -> Shape | None:
+        """With its placeholder's need it gets the same devices. With another it asks as any ask would."""
+        shape, had, bookings = real.shape.plain, placeholder.shape.booking, self.partition.bookings
+        if shape.need is None or node.unlimited:
+            return bookings.restore(shape, node, Given())
+        if had and not had.shared and shape.need is placeholder.terms.shape.need:
+            booked = bookings.restore(shape, node, had.given)
+            if Room(node.free).fits(booked.pieces) and had.equipment is node.equipment:
+                return booked
+        asker, now = Job.of([real]).asker(), self.partition.clock.now
+        found = bookings.book(shape, node, Trial(self.partition, asker).room(node))
+        if found is None or covers(placeholder.shape.by_name, found.charge):
+            return found
+        return None if blocking_limit(real.app.limits, found.charge, asker, now) else found
 
     def _start_timeout(self, app: Application, own: Placeholders) -> None:
         self._stop_timeout(app, own)

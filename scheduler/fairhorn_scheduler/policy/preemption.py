@@ -101,7 +101,7 @@ class Preemption(Policy):
         """After commands that came during the search. A victim that has gone may make others needless."""
         return (
             job.is_in_line
-            and all(ask.is_waiting for ask, _ in plan.assignments)
+            and all(ask.is_waiting for ask, _, _ in plan.assignments)
             and all(ask.node and not ask.leaving for ask in plan.displaced)
             and not full_slot(job.app.slots_needed())
             and search.holds(job, plan)

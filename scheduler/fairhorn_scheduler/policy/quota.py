@@ -73,7 +73,7 @@ class QuotaPreemption(Policy):
                 yield
                 freed = victims.freed(part.limit)
                 left = {name: most - freed.get(name, 0) for name, most in share.items()}
-                if any(left.get(name, 0) > 0 for name, _ in ask.shape.amounts) and not victims.is_taken(ask):
+                if any(left.get(name, 0) > 0 for name, _ in ask.shape.charge) and not victims.is_taken(ask):
                     eviction = victims.eviction_for(ask)
                     if eviction and not excess(left, eviction.total.items()):
                         victims.take(eviction)

@@ -50,7 +50,9 @@ class Vacancies(Policy):
         gang, vacancies = ask.app.gang, self._open.get(ask.app)
         if gang and vacancies and len(gang.members) + len(vacancies) > gang.size:
             there = [held for held in ask.node.holds if held in vacancies] if ask.node else []
-            alike = (held for held in there or vacancies if held.total == ask.shape.amounts)
+            alike = (
+                held for held in there or vacancies if held.asks[0].shape.charge == ask.terms.shape.charge
+            )
             self.commit.unreserve(next(alike, next(iter(there or vacancies))))
 
     def leaving(self, ask: Ask) -> None:
@@ -65,7 +67,7 @@ class Vacancies(Policy):
             return
         is_short = len(gang.members) + len(self._open.get(app, ())) < gang.size
         if is_short and self._was_driven_out(ask, node) and self.partition.is_live(app) and not app.is_held:
-            clock, holding = self.partition.clock, Holding(ask.shape.amounts, app.limits)
+            clock, holding = self.partition.clock, Holding(ask.terms.shape.charge, app.limits)
             vacancy = self.commit.reserve(Job.of([ask]), Tier.VACANCY, holding)
             timer = clock.call_at(clock.now + VACANCY_SECONDS, lambda: self.commit.unreserve(vacancy))
             self._open.setdefault(app, {})[vacancy] = timer
@@ -146,7 +148,7 @@ class Vacancies(Policy):
             if (
                 covers(node.free, shape.amounts)
                 and node.suits(shape)
-                and trial.room(node).fits(shape.amounts)
+                and trial.book(shape, node, trial.room(node))
             ):
                 return True
         return bool(self.partition.unlimited_node)
@@ -174,5 +176,7 @@ class Vacancies(Policy):
 
     def _move(self, vacancy: Reservation, plan: Plan | None) -> None:
         if vacancy in self.partition.reservations and (plan or vacancy.nodes):
-            assignments = plan.assignments if plan else ()
-            self.commit.move(vacancy, Holding(vacancy.total, vacancy.app.limits, assignments))
+            total, assignments = (
+                (plan.total, plan.assignments) if plan else (vacancy.asks[0].shape.charge, ())
+            )
+            self.commit.move(vacancy, Holding(total, vacancy.app.limits, assignments))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..books.partition import Partition
-from ..model.resources import Resources, add, total_of, without_zeros
+from ..model.resources import Resources, Room, add, total_of
 from .frozen import Fault
 
 
@@ -16,16 +16,17 @@ def faults(partition: Partition) -> Iterator[Fault | None]:
     version = partition.nodes_version
     for node in list(partition.nodes.values()):
         add(total, node.capacity.items())
-        parts = total_of(ask.shape.amounts for ask in node.allocations)
-        add(parts, node.free.items())
+        add(total, node.equipment.capacity.items())
+        emptied = Room(node.free)
+        emptied.give(total_of(ask.shape.amounts for ask in node.allocations).items())
         found = [
             Fault.ALLOCATION_WITHOUT_APPLICATION
             for ask in node.allocations
             if not (ask.foreign or (partition.is_live(ask.app) and ask.app.asks.get(ask.key) is ask))
         ]
-        if without_zeros(parts) != node.capacity:
+        if {name: amount for name, amount in emptied.items() if amount} != node.capacity:
             found.append(Fault.WRONG_NODE)
-        if not node.unlimited and any(free < 0 for free in node.free.values()):
+        if not node.unlimited and any(left < 0 for left in map(Room(node.free).left, node.free)):
             found.append(Fault.OVERCOMMITTED_NODE)
         yield from (*found, None)
     if version == partition.nodes_version and total != partition.ledger.capacity:

@@ -1,6 +1,7 @@
 """What readers get: values as they were at one moment, which no later command changes.
 
 Amounts leave out zeros, except in a maximum or a guarantee, where zero forbids or promises none.
+With parts of devices an amount may be a Fraction, in thousandths.
 A *running* application is one in the state Running. Counts of allocations leave out foreign ones.
 """
 
@@ -12,6 +13,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from fairhorn_contract.devices import is_gpu
 from fairhorn_contract.overrides import NO_OVERRIDE, Override
 
 from ..config import PartitionConfig, Period, QueueSettings, Template
@@ -86,6 +88,22 @@ class QueueView(Struct, frozen=True, kw_only=True):
         return self.path.rpartition(".")[0]
 
 
+class DevicesView(Struct, frozen=True, kw_only=True):
+    """A node's devices of one resource: its GPUs, and any others that are named or used in part."""
+
+    resource: str
+    model: str  # empty if the node names none
+    count: int
+    unused: int  # of which nobody has any part
+    free: int  # thousandths, on those and the rest
+    parts: Mapping[str, int]  # the thousandths in use, of each device that is used in part
+
+    @property
+    def stranded(self) -> int:
+        """The thousandths of GPUs that are free on a node where others are in use."""
+        return self.free if self.unused < self.count and is_gpu(self.resource) else 0
+
+
 class NodeView(Struct, frozen=True, kw_only=True):
     partition: str
     id: str
@@ -99,6 +117,7 @@ class NodeView(Struct, frozen=True, kw_only=True):
     free: Resources  # with a zero for a type that is used up, and below zero when overcommitted
     allocations: int
     foreign_allocations: int
+    devices: tuple[DevicesView, ...]  # in order of resource
     reserved_for: tuple[str, ...]  # applications, sorted
     reserved_keys: tuple[str, ...]  # their asks, sorted
 
@@ -150,6 +169,7 @@ class AskView(Struct, frozen=True, kw_only=True):
     node_id: str
     spec: AskSpec
     resources: Resources
+    devices: tuple[str, ...]  # the names of those that it was given
     required_node: str
     created_at: float
     placed_at: float

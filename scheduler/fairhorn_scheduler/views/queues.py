@@ -62,7 +62,7 @@ def views(partition: Partition, paths: Iterable[str]) -> Iterator[QueueView | No
     for ask in list(partition.ledger.leaving):
         if ask.leaving is Termination.PREEMPTED_BY_SCHEDULER:
             for above in ask.app.queue.path_up:
-                add(totals[above.path].preempting, ask.shape.amounts)
+                add(totals[above.path].preempting, ask.shape.charge)
         yield None
     for path in paths:
         if queue := partition.queues.by_path.get(path):
@@ -106,9 +106,11 @@ def _budget_view(budget: Budget) -> BudgetView:
         period=spending.period,
         renews_at=budget.renews_at,
         total={name: total / TICKS for name, total in budget.total.items()},
-        spent={name: amount / TICKS for name, amount in spent.items()},
-        promised={name: amount / TICKS for name, amount in promised.items()},
-        left={name: max(0, n - spent[name] - promised[name]) / TICKS for name, n in budget.total.items()},
+        spent={name: float(amount) / TICKS for name, amount in spent.items()},
+        promised={name: float(amount) / TICKS for name, amount in promised.items()},
+        left={
+            name: float(max(0, n - spent[name] - promised[name])) / TICKS for name, n in budget.total.items()
+        },
     )
 
 

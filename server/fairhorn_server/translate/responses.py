@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
+from functools import lru_cache
 from itertools import groupby
 from typing import Any, NamedTuple
 
 from fairhorn_contract.overrides import ANNOUNCEMENT
 from fairhorn_proto import si_pb2 as si
-from fairhorn_scheduler import ApplicationView, Decision, Override, Placed, Released, StateChanged
+from fairhorn_scheduler import ApplicationView, Decision, Devices, Override, Placed, Released, StateChanged
 
 from ..limits import RESPONSE_BYTES
 from .commands import Outcome
@@ -116,10 +117,17 @@ def _placements(run: Iterable[Placed]) -> list[bytes]:
         key, node, app = placed.key.encode(), placed.node_id.encode(), placed.application_id.encode()
         spec = placed.spec
         echo = (type(spec) is EchoedSpec and spec.echo) or serialize_echo(spec)
+        if placed.devices:
+            echo += _device_tags(placed.devices)
         # Allocation's fields 1, 8 and 9, inside AllocationResponse's field 1.
         body = b"".join((first[len(key)], key, eighth[len(node)], node, ninth[len(app)], app, echo))
         items.append(first[len(body)] + body)
     return items
+
+
+@lru_cache(maxsize=1024)
+def _device_tags(devices: Devices) -> bytes:
+    return si.Allocation(allocationTags=devices.tags).SerializeToString(deterministic=True)
 
 
 def _release(rm_id: str, released: Released) -> bytes:

@@ -1,6 +1,7 @@
 """Single values, in both directions."""
 
 from collections.abc import Mapping
+from math import ceil
 
 from fairhorn_contract.tags import POD_NAME, POD_NAMESPACE
 from fairhorn_proto import si_pb2 as si
@@ -20,8 +21,13 @@ def read_map(entries: Mapping[str, str]) -> dict[str, str]:
 
 
 def clamped(amounts: Mapping[str, int]) -> dict[str, int]:
-    """The core's sums are exact, and may not fit the wire."""
-    return {name: max(-INT64_MAX, min(INT64_MAX, amount)) for name, amount in amounts.items()}
+    """The core's sums are exact, and may not fit the wire. Parts of devices are rounded up."""
+    return {name: max(-INT64_MAX, min(INT64_MAX, ceil(amount))) for name, amount in amounts.items()}
+
+
+def unrounded(amounts: Mapping[str, int]) -> dict[str, float]:
+    """Those that `clamped` rounds up."""
+    return {name: float(amount) for name, amount in sorted(amounts.items()) if amount.denominator != 1}
 
 
 def bare_partition(rm_id: str, name: str) -> str:

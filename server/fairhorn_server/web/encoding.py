@@ -1,11 +1,12 @@
 """JSON that is written a piece at a time, and the forms that values take in it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from math import floor
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from ..translate.values import INT64_MAX
+from ..translate.values import clamped, unrounded
 
 T = TypeVar("T")
 Fields = dict[str, Any]
@@ -89,12 +90,18 @@ def with_lists(fields: Fields, **lists: tuple[int, Iterable[Fields]]) -> Fields:
 
 
 def amounts(resources: Mapping[str, int], *, zeros: bool = False) -> dict[str, int]:
-    """In name order. The core's sums are exact, and a client's integers have 64 bits."""
-    return {
-        name: amount if -INT64_MAX <= amount <= INT64_MAX else INT64_MAX if amount > 0 else -INT64_MAX
-        for name, amount in sorted(resources.items())
-        if amount or zeros
-    }
+    """In name order, as integers of 64 bits."""
+    return clamped({name: amount for name, amount in sorted(resources.items()) if amount or zeros})
+
+
+def exact_amounts(resources: Mapping[str, int]) -> dict[str, float]:
+    """As `amounts`, but with the parts of devices."""
+    return {**amounts(resources), **unrounded(resources)}
+
+
+def spare_amounts(resources: Mapping[str, int]) -> dict[str, int]:
+    """As `amounts` with zeros, for what is left: a part of a device is rounded down."""
+    return amounts({name: floor(amount) for name, amount in resources.items()}, zeros=True)
 
 
 def percentages(used: Mapping[str, int], size: Mapping[str, int]) -> dict[str, int]:

@@ -9,17 +9,19 @@ from collections import Counter
 from math import inf
 
 from ...books.domains import Domain
+from ...books.partition import Partition
 from ...model.demand import Job
 from ...model.resources import Room
-from ...model.steps import Meter, Steps
+from ...model.steps import Steps
 from ...model.topology import Path, home_of, keys_of, required_levels, settled_nodes
 from .layout import Branch
 from .room import fitting
 
 
 class LaterMembers:
-    def __init__(self, job: Job, branch: Branch, meter: Meter) -> None:
-        self._job, self._branch, self._meter = job, branch, meter
+    def __init__(self, job: Job, branch: Branch, partition: Partition) -> None:
+        self._job, self._branch = job, branch
+        self._meter, self._bookings = partition.meter, partition.bookings
         self._owed: Counter[Path] = Counter()
         self._verdicts: dict[Domain, bool] = {}
 
@@ -75,7 +77,7 @@ class LaterMembers:
                     if not ask.stopping and (ask.terms.lasts or (ask.app is app and app.gang)):
                         left.take(ask.shape.amounts)
                 for shape in room:
-                    room[shape] += fitting(left, shape, node)
+                    room[shape] += fitting(self._bookings, left, shape, node)
                 yield
             self._verdicts[domain] = max(room.values()) >= branch.part.size
         return self._verdicts[domain]

@@ -179,7 +179,7 @@ class DomainPacker:
     def _place(self, branch: Branch, region: Region, packing: Packing) -> Steps[Packing | None]:
         if (base := self._base(branch, region)) is None:
             return None
-        later = LaterMembers(self._job, branch, self._meter)
+        later = LaterMembers(self._job, branch, self._trial.partition)
         if branch.awaits_members:
             yield from later.count_owed()
         best: tuple[Any, Packing] | None = None
@@ -267,7 +267,7 @@ class DomainPacker:
             return (yield from self._pack_within(regions, empty))
         branch, *others = branches
         region = _region_of(regions, (branch.key[:at] for at in range(1, len(branch.key))))
-        domains, later = [], LaterMembers(job, branch, self._meter)
+        domains, later = [], LaterMembers(job, branch, self._trial.partition)
         if base := self._base(branch, region):
             # Which members a gang with spares starts with is not known yet.
             needs = {} if job.spares else branch.needs

@@ -10,7 +10,7 @@ def in_rank_order(plan: Plan, meter: Meter) -> Steps[Plan]:
     """Members that are alike and in one part swap nodes, which changes nothing else about a plan."""
     assignments = list(plan.assignments)
     alike: dict[object, list[tuple[object, int]]] = {}
-    for at, (ask, node) in enumerate(plan.assignments):
+    for at, (ask, node, _) in enumerate(plan.assignments):
         if parts := ask.terms.topology:
             meter.steps += 8
             place = [name_order(name) for name in (*path_of(node, parts[-1].levels), node.id)]

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable
 from typing import Any
 
+from ...books.bookings import Bookings
 from ...books.domains import Domain, Tally, Tree
 from ...books.partition import Partition
 from ...model.ask import Ask
@@ -17,10 +18,12 @@ from ..chooser import Chooser, Offer
 from ..packer import Packing
 from ..trial import Trial
 
+_MOST_WITH_CLAIMS = 256  # members that are counted on one node
 
-def fitting(room: Room, shape: Shape, node: Node) -> int:
+
+def fitting(bookings: Bookings, room: Room, shape: Shape, node: Node) -> int:
     """Members that keep apart take one place on a node, however much room it has."""
-    count = room.count(shape.amounts) if node.suits(shape) else 0
+    count = bookings.count(shape, node, room, _MOST_WITH_CLAIMS) if node.suits(shape) else 0
     return min(count, 1) if shape.keys or any(over in node.attributes for over in _apart(shape)) else count
 
 
@@ -36,7 +39,9 @@ def _kind(shape: Shape) -> Hashable:
 
 def capacity_tally(partition: Partition, tree: Tree, shape: Shape) -> Steps[Tally]:
     """As if the nodes were empty."""
-    return partition.domains.tally(tree, _kind(shape), lambda node: fitting(Room(node.capacity), shape, node))
+    return partition.domains.tally(
+        tree, _kind(shape), lambda node: fitting(partition.bookings, Room(node.capacity), shape, node)
+    )
 
 
 class _Count:
@@ -67,7 +72,9 @@ class DomainRoom(ABC):
     def _count(self, tally: Tally, shape: Shape, trial: Trial, nodes: Iterable[Node]) -> Steps[None]:
         for node in nodes:
             trial.meter.steps += 7
-            tally.set(node, fitting(self._chooser.most_room(trial, node), shape, node))
+            tally.set(
+                node, fitting(trial.partition.bookings, self._chooser.most_room(trial, node), shape, node)
+            )
             yield
 
     @abstractmethod
@@ -86,8 +93,10 @@ class FreeRoom(DomainRoom):
 
     def _first_tally(self, tree: Tree, shape: Shape) -> Steps[Tally]:
         kind = FreeRoom, _kind(shape)
-        domains = self._trial.partition.domains
-        tally = yield from domains.tally(tree, kind, lambda node: fitting(Room(node.room), shape, node))
+        domains, bookings = self._trial.partition.domains, self._trial.partition.bookings
+        tally = yield from domains.tally(
+            tree, kind, lambda node: fitting(bookings, Room(node.room), shape, node)
+        )
         yield from self._count(tally, shape, self._trial, self._also)
         return tally
 

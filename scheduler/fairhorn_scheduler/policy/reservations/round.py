@@ -14,7 +14,7 @@ from ...model.steps import Steps
 from ...plan.budgets import is_affordable
 from ...plan.chooser import Rankings
 from ...plan.forecast import Forecast
-from ...plan.limits import full_slot, passes
+from ...plan.limits import blocking_limit, full_slot, passes
 from ...plan.packer import Plan
 from ...plan.soonest import Soonest, waits_of
 from ..base import Commit
@@ -58,7 +58,7 @@ class Round:
     def plan(self, job: Job) -> Steps[Plan | None]:
         """None too if the job changed during the search."""
         plan = yield from self.soonest(job).plan()
-        is_current = plan and job.is_in_line and all(ask.is_waiting for ask, _ in plan.assignments)
+        is_current = plan and job.is_in_line and all(ask.is_waiting for ask, _, _ in plan.assignments)
         return plan if is_current and not full_slot(job.app.slots_needed()) else None
 
     def reserve(self, job: Job, *, overtaken: bool = False) -> Steps[bool]:
@@ -106,7 +106,7 @@ class Round:
         job = Job.holding(first)
         if (plan := (yield from self.plan(job))) is None or waits_of(plan).shared:
             return
-        forecast, nodes = Forecast(self._partition), {node for _, node in plan.assignments}
+        forecast, nodes = Forecast(self._partition), {node for _, node, _ in plan.assignments}
         starts_at = max(
             [waits_of(plan).until, *(forecast.headroom_at(each, plan.total) for each in first.limits)]
         )
@@ -163,7 +163,9 @@ class Round:
         # Only the first gang queues behind the holds on the nodes that it needs.
         if (plan := (yield from self.plan(job))) is None or (waits_of(plan).shared and not is_first_gang):
             return False
-        taken = {node for _, node in plan.assignments}
+        if limit := self._full_for(job, plan):
+            return (yield from self._reserve_headroom(job, limit, False))
+        taken = {node for _, node, _ in plan.assignments}
         if not is_first_gang and len(kept) + sum(node not in kept for node in taken) > self._most:
             self._gangs_may_reserve = False  # no later gang jumps this one
             return False
@@ -187,6 +189,11 @@ class Round:
         if plan := (yield from self.plan(job)):
             self._mark(self.hold(job, plan.holding(job.app.limits)), True)
         return plan is not None
+
+    def _full_for(self, job: Job, plan: Plan) -> Limit | None:
+        """A limit that has room for the job, but not for the models or devices of its plan."""
+        asker, now = job.asker().without_backfill(), self._partition.clock.now
+        return blocking_limit(job.demand.limits, plan.total, asker, now)
 
     def _outranked_by(self, standing: Standing) -> dict[Reservation, None]:
         if not any(map(standing.outranks, self._partition.ledger.holding_standings)):

@@ -102,4 +102,4 @@ def _renewal(budget: Budget) -> str:
 
 
 def _hours(name: str, ticks: int) -> str:
-    return format_hours(name, ticks / TICKS)
+    return format_hours(name, float(ticks) / TICKS)

@@ -19,6 +19,7 @@ from ...plan.start import find_nodes
 from . import phrases
 from .answers import Cause, Reason
 from .budgets import budget_causes
+from .devices import barred_by_a_limit
 from .node_causes import held_part, node_causes, release_cause, reservation_cause
 from .scarcity import why_never_any
 from .standstill import lasting_work, only_drivers_run
@@ -39,7 +40,10 @@ def causes_of(survey: Survey, job: Job, outcome: Plan | Refusal | None = None) -
         causes += _limit_causes(partition, limit, job.demand.least(), job.asker(), who)
     outcome = outcome or (yield from find_nodes(partition, job, job.asker()))
     if isinstance(outcome, Refusal):
-        causes += yield from node_causes(survey, job, outcome)
+        if not causes and (barred := (yield from barred_by_a_limit(partition, job))):
+            causes += _limit_causes(partition, *barred, job.asker(), who)
+        else:
+            causes += yield from node_causes(survey, job, outcome)
     if causes and causes[0].reason is not Reason.BUDGET and not is_hopeless(survey, job):
         if lasting := (yield from lasting_work(partition, job)):
             causes[0] = replace(causes[0], message=f"{causes[0].message}; {lasting}")
@@ -84,7 +88,7 @@ def missing_members(app: Application, gang: Gang, joining: list[Ask]) -> Cause:
         present = len(gang.members) + len(joining)
         message = f"its gang has {present} of {phrases.counted(gang.size, 'member')}"
         return Cause(Reason.GANG, message, f"submit the other {gang.size - present}", app.id)
-    there = total_of(ask.shape.amounts for ask in (*gang.members, *joining))
+    there = total_of(ask.shape.stated for ask in (*gang.members, *joining))
     lack = shortfall(there, gang.total)
     message = (
         f"its gang's placeholders add up to {phrases.amounts(there, lack)} "

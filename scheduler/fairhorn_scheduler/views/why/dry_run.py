@@ -75,9 +75,9 @@ def _judge(partition: Partition, job: Job) -> Steps[DryRun]:
 
 
 def _as_asked(plan: Plan) -> tuple[str, ...]:
-    return tuple(node.id for _, node in sorted(plan.assignments, key=lambda each: each.ask.number))
+    return tuple(node.id for _, node, _ in sorted(plan.assignments, key=lambda each: each.ask.number))
 
 
 def _victim(ask: Ask) -> Victim:
     node_id = ask.node.id if ask.node else ""
-    return Victim(ask.app.id, ask.key, ask.app.queue.path, node_id, dict(ask.shape.amounts))
+    return Victim(ask.app.id, ask.key, ask.app.queue.path, node_id, dict(ask.shape.charge))

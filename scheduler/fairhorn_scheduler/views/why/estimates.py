@@ -126,7 +126,7 @@ class Estimates:
         return self._book(plan.assignments, at, _IN_LINE)
 
     def _book(self, assignments: Sequence[Assignment], at: float, basis: str) -> Estimate:
-        nodes = dict.fromkeys(node for _, node in assignments)
+        nodes = dict.fromkeys(node for _, node, _ in assignments)
         if self._steady and at <= self._now:
             # Work that overstays leaves the estimate where it was, in the past.
             endings = (ask.ends_at for node in nodes for ask in node.allocations)

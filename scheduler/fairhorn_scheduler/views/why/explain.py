@@ -16,6 +16,7 @@ from ...plan.eviction import EvictionSearch
 from . import budgets, phrases
 from .answers import Cause, Explanation, Reason
 from .causes import causes_of, gang_causes, is_hopeless
+from .devices import given_text
 from .estimates import FOR_A_QUESTION, NEVER, NO_BUDGET, NO_RUNTIMES, NO_SLOT, Estimate, Estimates
 from .holds import hold_causes
 from .position import place_in_line
@@ -158,7 +159,7 @@ class _Inquiry:
             f"Waiting: {causes[0].message}{more}.",
             ask.key,
             count=len(lot.asks),
-            resources=dict(ask.shape.amounts),
+            resources=dict(ask.shape.charge),
             causes=tuple(causes),
             place_in_line=place_in_line(ask),
             line_length=sum(each.waiting for each in app.queue.apps.values() if not each.is_held),
@@ -177,7 +178,7 @@ class _Inquiry:
             summary = f"It is on {node_id}, but {_LEAVING[ask.leaving]}; the release is yet to be confirmed."
         else:
             ago = phrases.span(self._partition.clock.now - ask.placed_at)
-            summary = f"It was placed on {node_id} {ago} ago."
+            summary = f"It was placed on {node_id} {ago} ago{given_text(ask)}."
         app_id, queue = (app.id, app.queue.path) if app else ("", "")
         return Explanation(
             self._partition.name,
@@ -186,7 +187,7 @@ class _Inquiry:
             summary,
             ask.key,
             node_id,
-            resources=dict(ask.shape.amounts),
+            resources=dict(ask.shape.charge),
             override=app.override if app else NO_OVERRIDE,
         )
 

@@ -30,6 +30,8 @@ def imagined_job(
     kinds = [reader.read(f"ask {number}", each) for number, (each, _) in enumerate(asks, 1)]
     if any(terms.foreign for terms in kinds):
         raise Rejected("an ask with the tag 'foreign' is another scheduler's to place")
+    if not all(terms.shape.stated or terms.shape.need for terms in kinds):
+        raise Rejected("an ask that has no resources and no claims asks for nothing")
     app = _application(partition, spec)
     for number, terms in enumerate(kinds, 1):
         terms.check_runtime(f"ask {number}", app.queue.path, app.queue.settings)
@@ -76,7 +78,7 @@ def _shapes(partition: Partition, kinds: Sequence[Terms]) -> Steps[list[Shape]]:
             if ask.node:
                 census.count_selected(ask, ask.node, 1)
             elif (held := ask.reservation) and census.role == "anti-affinity":
-                domains = [census.domain_of(node) for each, node in held.assignments if each is ask]
+                domains = [census.domain_of(node) for each, node, _ in held.assignments if each is ask]
                 for domain in filter(None, domains):
                     file_under(census.reserved_selected, domain, held, 1)
             yield

@@ -6,19 +6,30 @@ from dataclasses import replace
 from math import inf
 from typing import NamedTuple
 
+from ...books.bookings import Bookings
 from ...books.partition import Partition
 from ...model.ask import Ask
 from ...model.demand import Job, Refusal
 from ...model.node import Node
-from ...model.reservation import Assignment, Reservation, Tier
-from ...model.resources import Amounts, Resources, add, covers, shortfall, total_of
+from ...model.reservation import Assignment, Reservation, Tier, by_node
+from ...model.resources import (
+    Amounts,
+    Piece,
+    Resources,
+    Room,
+    add,
+    covers,
+    shortfall,
+    total_of,
+    without_pieces,
+)
 from ...model.shape import Shape
 from ...model.steps import Steps
 from ...plan.free_now import FreeNow
 from ...plan.packer import Packer, Plan
 from ...plan.start import find_nodes
 from ...plan.trial import Trial
-from . import phrases
+from . import devices, phrases
 from .answers import Cause, Reason
 from .scarcity import why_never, why_never_any
 from .survey import Survey
@@ -55,7 +66,7 @@ def node_causes(survey: Survey, job: Job, refusal: Refusal) -> Steps[list[Cause]
             packer.hardest_first(job.asks), len(job.asks), chooser, skipping=True
         )
         unhindered = packing.plan()
-        fitting = {ask for ask, _ in unhindered.assignments}
+        fitting = {ask for ask, _, _ in unhindered.assignments}
         if left_out := [ask for ask in job.asks if ask not in fitting]:
             causes.append(_gang(survey, job.asks, left_out, packing.trial))
     causes += _reserved(trial, unhindered.assignments)
@@ -66,14 +77,11 @@ def node_causes(survey: Survey, job: Job, refusal: Refusal) -> Steps[list[Cause]
 
 def _reserved(trial: Trial, assignments: Sequence[Assignment]) -> list[Cause]:
     """The reservations that would still be in the way if all that is wanted of these nodes were free."""
-    wanted: dict[Node, Resources] = {}
     holders: list[Reservation] = []
     nodes = []
-    for ask, node in assignments:
-        add(wanted.setdefault(node, {}), ask.shape.amounts)
     lack: Resources = {}
-    for node, total in wanted.items():
-        if node.holds and (held := held_part(total, node.free, trial.room(node))):
+    for node, total in by_node(assignments).items():
+        if node.holds and (held := _held_on(trial, node, total, assignments)):
             add(lack, held.items())
             nodes.append(node)
             holders += [each for each in node.holds if trial.binds(each, node)]
@@ -81,11 +89,22 @@ def _reserved(trial: Trial, assignments: Sequence[Assignment]) -> list[Cause]:
     if holders:
         where = f"on {phrases.some_of(node.id for node in nodes)}"
         causes.append(reservation_cause(trial.partition, holders, where, lack))
-    if by_rules := [held for ask, node in assignments for held in trial.holders_against(node, ask.shape)]:
+    if by_rules := [held for ask, node, _ in assignments for held in trial.holders_against(node, ask.shape)]:
         names = phrases.some_of(held.app.id for held in by_rules)
         message = f"peer rules keep it away from room that is reserved for {names}"
         causes.append(Cause(Reason.RESERVATION, message, f"wait for {names} to start", by_rules[0].app.id))
     return causes
+
+
+def _held_on(trial: Trial, node: Node, total: Resources, assignments: Sequence[Assignment]) -> Resources:
+    room = trial.room(node)
+    held = held_part(without_pieces(total), node.free, room)
+    pieces = tuple(item for item in total.items() if type(item[0]) is Piece)
+    if pieces and not room.fits(pieces):
+        for ask, _, booked in [each for each in assignments if each.node is node]:
+            names = ask.shape.need.resources if ask.shape.need else ()
+            add(held, [item for item in (booked or ask.shape).charge if item[0] in names])
+    return held
 
 
 def held_part(needed: Mapping[str, int], free: Mapping[str, int], unheld: Mapping[str, int]) -> Resources:
@@ -124,28 +143,30 @@ def _single(survey: Survey, ask: Ask, trial: Trial) -> list[Cause]:
     node = tally.closest
     if node is None:
         return [_no_candidates(survey, shape, tally)]
-    causes = []
-    if lack := shortfall(node.free, shape.amounts):
-        causes.append(_short(tally, node, shape, lack))
+    causes, bookings, free = [], survey.partition.bookings, Room(node.free)
+    if cause := _short(bookings, tally, node, shape, free):
+        causes.append(cause)
         if own := ask.reservation:
             held = f"; room is being reserved for it on {own.assignments[0].node.id}" if own.nodes else ""
             causes[0] = replace(causes[0], message=causes[0].message + held)
-        if not shortfall(node.leaving, lack.items()):
+        free.give(node.leaving.items())
+        if trial.book(shape, node, free):
             causes.append(release_cause([each for each in node.allocations if each.being_freed]))
-    return causes + _reserved(trial, [Assignment(ask, node)])
+    booked = bookings.book(shape.plain, node, trial.room(node)) or bookings.book(shape.plain, node, node.free)
+    causes += _reserved(trial, [Assignment(ask, node, booked)])
+    return causes
 
 
 def _gang(survey: Survey, asks: tuple[Ask, ...], left_out: list[Ask], trial: Trial) -> Cause:
     shape = left_out[0].shape
     tally = _tally(survey, shape, trial)
-    if (node := tally.closest) and (missing := trial.free(node).lack(shape.amounts)):
-        next_one = _short(tally, node, shape, missing)
-    else:
-        next_one = _no_candidates(survey, shape, tally)
-    lack = total_of(ask.shape.amounts for ask in left_out)
+    node = tally.closest
+    short = _short(survey.partition.bookings, tally, node, shape, trial.free(node)) if node else None
+    next_one = short or _no_candidates(survey, shape, tally)
+    lack = total_of(ask.shape.charge for ask in left_out)
     message = (
         f"the nodes have room for {len(asks) - len(left_out)} of its gang's {len(asks)} members; "
-        f"for the next, which needs {phrases.amounts(dict(shape.amounts))}: {next_one.message}"
+        f"for the next, which needs {devices.size_text(shape)}: {next_one.message}"
     )
     more = f"free or add room for {phrases.counted(len(left_out), 'more member')} ({phrases.amounts(lack)})"
     remedy = ", or ".join([more, *tally.remedies]) if node else next_one.remedy
@@ -177,10 +198,18 @@ def _tally(survey: Survey, shape: Shape, trial: Trial) -> _Tally:
         for position, (count, one, many, _) in enumerate(ruled_out)
     ]
 
+    bookings = trial.partition.bookings
+
+    def gap(node: Node, room: Mapping[str, int]) -> float:
+        return _gap(room, shape.amounts) + (bookings.gap(shape, node, room) if shape.need else 0)
+
     def distance(node: Node) -> tuple[bool, float, float, str]:
-        free = _gap(trial.free(node) if node in trial.added else node.free, shape.amounts)
-        unheld = _gap(trial.room(node), shape.amounts) if node.holds else free
-        return not covers(node.capacity, shape.amounts), free, unheld, node.id
+        free = gap(node, trial.free(node) if node in trial.added else node.free)
+        unheld = gap(node, trial.room(node)) if node.holds else free
+        is_large_enough = covers(node.capacity, shape.amounts) and (
+            not shape.need or bookings.could_ever_fit(shape, node)
+        )
+        return not is_large_enough, free, unheld, node.id
 
     others = [node for verdict, node in verdicts if verdict is None]
     return _Tally(
@@ -200,13 +229,14 @@ def _no_candidates(survey: Survey, shape: Shape, tally: _Tally) -> Cause:
         message = why_never(survey, shape, "it") or f"it must run on {required}: {tally.ruled_out[0]}"
         return Cause(Reason.NODES, message, ", or ".join(tally.remedies), required)
     message = phrases.joined(tally.ruled_out) if tally.ruled_out else why_never(survey, shape, "it")
-    remedy = ", or ".join(
-        [f"add a suitable node with {phrases.amounts(dict(shape.amounts))}", *tally.remedies]
-    )
-    return Cause(Reason.NODES, message, remedy, shortfall=dict(shape.amounts))
+    remedy = ", or ".join([f"add a suitable node with {devices.size_text(shape)}", *tally.remedies])
+    return Cause(Reason.NODES, message, remedy, shortfall=dict(shape.charge))
 
 
-def _short(tally: _Tally, node: Node, shape: Shape, lack: Resources) -> Cause:
+def _short(bookings: Bookings, tally: _Tally, node: Node, shape: Shape, free: Room) -> Cause | None:
+    lack, no_devices = free.lack(shape.amounts), devices.lack_of_devices(bookings, shape, node, free)
+    if not (lack or no_devices):
+        return None
     if shape.required_node:
         which = f"its required node, {node.id},"
     elif tally.ruled_out:
@@ -215,12 +245,18 @@ def _short(tally: _Tally, node: Node, shape: Shape, lack: Resources) -> Cause:
     else:
         which = f"the closest of {tally.others} nodes" if tally.others > 1 else "the only node"
         which += f", {node.id},"
-    clause = f"{which} is short of {phrases.amounts(lack)}"
-    larger = "" if shape.required_node else f"add a suitable node with {phrases.amounts(dict(shape.amounts))}"
+    clause = f"{which} is short of {phrases.amounts(lack)}" if lack else f"{which} {no_devices}"
+    larger = "" if shape.required_node else f"add a suitable node with {devices.size_text(shape)}"
     if too_small := shortfall(node.capacity, shape.amounts):
         clause += f" (it has {phrases.amounts(node.capacity, too_small)} in all, so emptying it would not do)"
         remedies = ["ask for less", larger]
+    elif no_devices and not bookings.could_ever_fit(shape, node):
+        remedies = ["ask for other devices", larger]
     else:
-        remedies = [f"wait for {phrases.amounts(lack)} to be released on {node.id}", larger]
+        awaited = phrases.joined([phrases.amounts(lack)] * bool(lack) + ["devices"] * bool(no_devices))
+        remedies = [f"wait for {awaited} to be released on {node.id}", larger]
+    clause += f", and {no_devices}" if lack and no_devices else devices.scattered(bookings, node, lack)
+    if no_devices and shape.need:
+        add(lack, shape.need.least)
     remedy = ", or ".join(filter(None, [*remedies, *tally.remedies]))
     return Cause(Reason.NODES, phrases.joined([*tally.ruled_out, clause]), remedy, node.id, lack)

@@ -37,7 +37,8 @@ def prospect(partition: Partition, search: EvictionSearch, job: Job) -> Steps[Pr
         return Prospect("preemption cannot free an application slot")
     if blocking_budget(job.bill, job.asker(), partition.clock.now):
         return Prospect("preemption cannot lift a budget")
-    entitlement = search.entitlement_of(job)
+    grounds = (search.entitlement_of(job, total=total) for total in search.charges_of(job))
+    entitlement = next(filter(None, grounds), None)
     if refusal := _lack_of_grounds(partition, job, entitlement):
         return Prospect(f"it cannot preempt: {refusal}")
     if (plan := (yield from search.find(job))) is None:
@@ -89,6 +90,8 @@ def _lack_of_grounds(partition: Partition, job: Job, entitlement: Entitlement | 
 def _rules_in_the_way(partition: Partition, job: Job, entitlement: Entitlement) -> list[str]:
     """What protects the work that has most of what the job wants."""
     capacity, total = partition.ledger.capacity, job.demand.total
+    if not total:
+        return []
     # The scarcest resource is the one that is fought over.
     name = max(
         total,
@@ -103,7 +106,7 @@ def _rules_in_the_way(partition: Partition, job: Job, entitlement: Entitlement) 
     victims = Victims(Trial(partition, None), entitlement, Gangs(entitlement), [name])
     rules: dict[str, None] = {}
     for asks in samples:
-        users = [ask for ask in asks if not ask.leaving and name in dict(ask.shape.amounts)]
+        users = [ask for ask in asks if not ask.leaving and name in ask.shape.by_name]
         partition.meter.steps += 3 * len(asks)
         for barrier in dict.fromkeys(filter(None, map(entitlement.barrier, users))):
             rules[_sentence(barrier, name)] = None

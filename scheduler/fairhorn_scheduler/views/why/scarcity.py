@@ -3,17 +3,20 @@
 from collections.abc import Iterable
 from itertools import islice
 
+from fairhorn_contract.devices import is_gpu
+
+from ...books.bookings import Bookings
 from ...books.partition import Partition
 from ...books.peer_check import AS_IT_IS
 from ...model.demand import Demand, Job, Parts
 from ...model.node import Node
 from ...model.reservation import Reservation
-from ...model.resources import Amounts, add, covers, shortfall
+from ...model.resources import Amounts, add, amounts_of, covers, shortfall, total_of
 from ...model.shape import Shape
 from ...model.steps import finish, within
 from ...plan.packer import Plan
 from ...plan.start import find_nodes
-from . import phrases
+from . import devices, phrases
 from .answers import Reason
 from .survey import Pool, Stock, Survey
 from .topology import find_squeeze, requires_a_domain, steady_message
@@ -68,9 +71,16 @@ def why_never_all(survey: Survey, parts: Parts) -> str:
     left = dict(survey.everywhere.capacity.total)
     for shape, count in parts:
         add(left, shape.amounts, -count)
-    if min(left.values()) >= 0 and all(survey.equipped(s).capacity.holds(s.amounts, n) for s, n in parts):
+    if min(left.values(), default=0) >= 0 and all(_could_hold(survey, *part) for part in parts):
         return ""
     return "the suitable nodes could not hold its whole gang even if they were empty"
+
+
+def _could_hold(survey: Survey, shape: Shape, count: int) -> bool:
+    pool, need = survey.equipped(shape), shape.need
+    if need and all(claim.requests for claim in need.claims):
+        return devices.places_for(survey.partition.bookings, shape, pool.empty_kinds, count) >= count
+    return pool.capacity.holds(shape.amounts, count)
 
 
 def why_never(survey: Survey, shape: Shape, who: str) -> str:
@@ -90,8 +100,13 @@ def why_never(survey: Survey, shape: Shape, who: str) -> str:
             return f"{nodes} has a taint that {who} does not tolerate: {phrases.taints_text(sifting.taints)}"
         return f"{none} {'match' if required else 'matches'} {phrases.match_text(survey.unmet(shape))}"
     capacity = sifting.passing.capacity
-    if partition.unlimited_node or capacity.holds(shape.amounts):
+    if partition.unlimited_node:
         return ""
+    if capacity.holds(shape.amounts):
+        if not shape.need or devices.could_ever_fit(partition.bookings, shape, sifting.passing):
+            return ""
+        none = f"{none} have" if required else "no suitable node has"
+        return f"{who} needs {devices.size_text(shape)}, and {none} that even when empty"
     lack = shortfall(capacity.most, shape.amounts)
     if not required and (sifting.unmatched or sifting.tainted or sifting.drained):
         none = "no node that is open to it"
@@ -101,23 +116,30 @@ def why_never(survey: Survey, shape: Shape, who: str) -> str:
     return f"{who} needs {needed}, and {none} {'have' if required else 'has'} that much even when empty"
 
 
-def _is_kept_out(held_nodes: Iterable[Node], shape: Shape) -> bool:
+def _is_kept_out(bookings: Bookings, held_nodes: Iterable[Node], shape: Shape) -> bool:
     """For a shape that found no node: whether one would take it, if nothing were reserved there."""
-    return any(covers(node.free, shape.amounts) and AS_IT_IS.allows(node, shape) for node in held_nodes)
+    roomy = (node for node in held_nodes if covers(node.free, shape.amounts))
+    return any(AS_IT_IS.allows(node, shape) and bookings.may_fit(shape, node, node.free) for node in roomy)
 
 
 def _crowded_out(survey: Survey, shape: Shape) -> Verdict:
-    pool = survey.equipped(shape)
+    pool, bookings = survey.equipped(shape), survey.partition.bookings
     required = phrases.clipped(shape.required_node)
     lacks = f"its required node {required} has too little" if required else "no suitable node has enough"
     if name := _scarcest(pool.capacity, shortfall(pool.free.most, shape.amounts), shape.amounts):
-        return Reason.NODES, f"{lacks} free {name}"
-    if pool.free_where_held.holds(shape.amounts) and _is_kept_out(pool.held, shape):
+        is_split = is_gpu(name) and devices.is_free_only_in_parts(bookings, pool, name, shape.by_name[name])
+        return Reason.NODES, f"{lacks} free {name}" + f", as {devices.NO_WHOLE_FROM_PARTS}" * is_split
+    if pool.free_where_held.holds(shape.amounts) and _is_kept_out(bookings, pool.held, shape):
         return _HELD
+    if shape.need and not devices.places_for(bookings, shape, pool.free_kinds, 1):
+        where = f"its required node {required} does not have" if required else "no suitable node has"
+        return Reason.NODES, f"{where} {devices.size_text(shape)} free"
     if shape.peers and pool.free.holds(shape.amounts) and _is_ruled_out_by_holds(survey, shape):
         return _HELD
     if shape.peers and pool.free.holds(shape.amounts) and (rules := _objecting_rules(survey, pool, shape)):
         return Reason.NODES, f"every node with room for it is ruled out by {phrases.joined(rules, 'or')}"
+    if shape.need:
+        return Reason.NODES, f"no way was found to give it {devices.need_text(shape.need)}"
     return Reason.NODES, f"{lacks} free {phrases.some_of(name for name, _ in shape.amounts)} at once"
 
 
@@ -146,11 +168,21 @@ def _objecting_rules(survey: Survey, pool: Pool, shape: Shape) -> list[str]:
 def _crowded_out_gang(survey: Survey, demand: Demand, own: Reservation | None) -> Verdict:
     parts = [(survey.equipped(shape), shape, count) for shape, count in demand.parts]
     everywhere = survey.everywhere
-    lack = shortfall(everywhere.free.total, demand.total)
+    total, bookings = (
+        amounts_of(total_of(s.amounts for _, s, n in parts for _ in range(n))),
+        survey.partition.bookings,
+    )
+    lack = shortfall(everywhere.free.total, total)
     for pool, shape, count in parts:
         lack |= dict(item for item in shape.amounts if not pool.free.holds((item,), count))
-    if name := _scarcest(everywhere.capacity, lack, demand.total):
+    if name := _scarcest(everywhere.capacity, lack, total):
         return Reason.NODES, f"the suitable nodes have too little free {name} for its whole gang"
+    for pool, shape, count in parts:
+        if shape.need and devices.places_for(bookings, shape, pool.free_kinds, count) < count:
+            each = devices.size_text(shape)
+            return Reason.NODES, f"the suitable nodes do not have {each} free for each member of its gang"
+        if shape.need and devices.places_for(bookings, shape, pool.unheld_kinds(own), count) < count:
+            return _HELD
     if all(pool.free.holds(shape.amounts, count) for pool, shape, count in parts):
         if not all(pool.unheld_but_by(own).holds(shape.amounts, count) for pool, shape, count in parts):
             return _HELD

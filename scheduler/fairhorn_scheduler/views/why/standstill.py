@@ -30,13 +30,13 @@ def lasting_work(partition: Partition, job: Job) -> Steps[str]:
         for ask in patience.lasting_under(limit)
     ]
     if not in_the_way:
-        nodes = dict.fromkeys(node for _, node in plan.assignments)
+        nodes = dict.fromkeys(node for _, node, _ in plan.assignments)
         in_the_way = [*plan.displaced, *(ask for node in nodes for ask in node.allocations)]
     lasting = [
         ask
         for ask in in_the_way
         if not (ask.foreign or ask.shape.required_node or patience.waits_for(ask))
-        and (ask in plan.displaced or any(name in wanted for name, _ in ask.shape.amounts))
+        and (ask in plan.displaced or any(name in wanted for name, _ in ask.shape.charge))
     ]
     names = phrases.some_of(f"{phrases.name_of(ask)} of {ask.app.id}" for ask in lasting) if lasting else ""
     return names and f"it holds no room while it waits for work that is not expected to end: {names}"
@@ -53,7 +53,7 @@ def only_drivers_run(partition: Partition, job: Job) -> str:
         room = Room(limit.max if limit else partition.ledger.capacity)
         stuck = [each for each in waiting if limit is None or limit in each.limits]
         for driver in (driver for each in stuck for driver in each.drivers()):
-            room.take(item for item in driver.shape.amounts if item[0] in room)
+            room.take(item for item in driver.shape.charge if item[0] in room)
         if len(stuck) > 1 and excess(room, total):
             return (
                 f"{limit or 'the cluster'} is filled by the first allocations of "

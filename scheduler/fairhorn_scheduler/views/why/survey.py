@@ -13,7 +13,7 @@ from fairhorn_contract.constraints import Match, NodeFilter, Taint, matches
 from ...books.partition import Partition
 from ...model.node import Node, Taints
 from ...model.reservation import Reservation
-from ...model.resources import Amounts, Resources, add, covers
+from ...model.resources import Amounts, Resources, covers, shift
 from ...model.shape import Shape
 
 
@@ -37,7 +37,7 @@ class Stock:
             return False
         for book, nodes in self._distinct:
             if covers(book, amounts):
-                count -= nodes * min(book[name] // amount for name, amount in amounts)
+                count -= nodes * min([book[name] // amount for name, amount in amounts], default=count)
                 if count <= 0:
                     return True
         return False
@@ -63,6 +63,13 @@ class _Numbering(dict[Node, int]):
             (self._books[number], count) for number, count in Counter(map(self.__getitem__, nodes)).items()
         ]
 
+    def kinds_of(self, nodes: Iterable[Node]) -> list[tuple[Node, Resources, int]]:
+        """One node for each book and equipment, with that book and how many nodes are like it."""
+        alike: dict[object, list[Node]] = {}
+        for node in nodes:
+            alike.setdefault((self[node], node.equipment), []).append(node)
+        return [(some[0], self._books[self[some[0]]], len(some)) for some in alike.values()]
+
 
 class Pool:
     """Some nodes, in no fixed order. Each figure is taken when it is first read."""
@@ -79,6 +86,19 @@ class Pool:
     @cached_property
     def free(self) -> Stock:
         return Stock(self._free.books_of(self.nodes))
+
+    @cached_property
+    def empty_kinds(self) -> list[tuple[Node, Resources, int]]:
+        return self._capacity.kinds_of(self.nodes)
+
+    @cached_property
+    def free_kinds(self) -> list[tuple[Node, Resources, int]]:
+        return self._free.kinds_of(self.nodes)
+
+    def unheld_kinds(self, own: Reservation | None) -> list[tuple[Node, Resources, int]]:
+        held = [node for node in (own.nodes if own else ()) if node in self.nodes]
+        with_own = [(node, _with_own(node, own), 1) for node in held if own]
+        return [*self._room.kinds_of(self.nodes.difference(held)), *with_own]
 
     @cached_property
     def held(self) -> Set[Node]:
@@ -101,7 +121,7 @@ class Pool:
 
 def _with_own(node: Node, own: Reservation) -> Resources:
     room = dict(node.room)
-    add(room, node.holds.get(own, {}).items())
+    shift(room, node.holds.get(own, {}).items(), 1)
     return room
 
 

@@ -123,7 +123,7 @@ def domain_cause(partition: Partition, job: Job) -> Steps[Cause]:
     best, outlook = yield from _outlook(partition, job, squeeze)
     free = squeeze.free.get(best, 0)
     which = f"that {squeeze.level}" if squeeze.branch.home else f"the best, {_name(best)},"
-    lack = {name: amount * (squeeze.members - free) for name, amount in squeeze.shape.amounts}
+    lack = {name: amount * (squeeze.members - free) for name, amount in squeeze.shape.charge}
     remedy = f"free or add room for {phrases.counted(squeeze.members - free, 'more member')} in {_name(best)}"
     message = f"{squeeze.need}; {which} has {free} free{outlook}"
     return Cause(Reason.NODES, message, f"{remedy}, or {relax}", shortfall=lack)

@@ -12,12 +12,14 @@ from ...model.limit import Limit
 from ...model.reservation import Tier
 from ...model.resources import Amounts, excess
 from ...model.steps import finish, in_slices, within
+from ...plan.limits import headroom
 from ...plan.obstacles import awaited_releases
 from ...plan.start import find_nodes
 from . import phrases
 from .allowance import Allowance, Stop
 from .answers import Reason, WaitingAsks
 from .budgets import held_by
+from .devices import barred_by_a_limit
 from .estimates import FOR_A_WATCH, Estimates
 from .holds import hold_causes
 from .scarcity import STEPS_FOR_A_TRY, Verdict, why_no_nodes
@@ -116,13 +118,21 @@ class _Reasons:
             self._survey = Survey(self._partition)
         demand = lane.demand
         if demand not in self._verdicts:
-            is_refused = self._is_refused(lot, demand)
-            self._verdicts[demand] = (
-                why_no_nodes(self._survey, lot.job(lot.asks[0]))
-                if is_refused
-                else (Reason.IN_LINE, NOT_REACHED)
-            )
+            verdict = Reason.IN_LINE, NOT_REACHED
+            if self._is_refused(lot, demand):
+                barred = self._barred(lot) if demand.limits else None
+                verdict = barred or why_no_nodes(self._survey, lot.job(lot.asks[0]))
+            self._verdicts[demand] = verdict
         return self._verdicts[demand]
+
+    def _barred(self, lot: Lot) -> Verdict | None:
+        job, partition = lot.job(lot.asks[0]), self._partition
+        barred = finish(within(partition.meter, STEPS_FOR_A_TRY, barred_by_a_limit(partition, job)))
+        if barred is None:
+            return None
+        limit, who = barred.limit, "its gang" if lot.together else "it"
+        name = min(excess(headroom(limit, job.asker(), partition.clock.now), barred.total))
+        return _too_large((limit,), barred.total, who) or _used_up(Stop(limit, name), who)
 
     def _is_refused(self, lot: Lot, demand: Demand) -> bool:
         """What is parked for nodes found none. The rest is tried, unless that would take long."""
@@ -144,7 +154,9 @@ class _Reasons:
 def _nominated_nodes(lot: Lot) -> dict[str, str]:
     held = next((ask.reservation for ask in lot.asks[: 1 if lot.lane else None] if ask.reservation), None)
     return (
-        {ask.key: node.id for ask, node in held.assignments} if held and held.tier is Tier.NOMINATION else {}
+        {ask.key: node.id for ask, node, _ in held.assignments}
+        if held and held.tier is Tier.NOMINATION
+        else {}
     )
 
 

@@ -5,6 +5,7 @@ The client library would write it all in one step, and would add `_total` to Yun
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from fractions import Fraction
 from itertools import accumulate
 
 from ..records.tallies import Histogram
@@ -39,6 +40,7 @@ def histograms(name: str, meaning: str, series: Iterable[tuple[Labels, Histogram
         yield b"".join(lines)
 
 
-def _sample(name: str, labels: Labels, value: float) -> bytes:
+def _sample(name: str, labels: Labels, value: float | Fraction) -> bytes:
     pairs = ",".join([f'{label}="{text.translate(_ESCAPES)}"' for label, text in labels.items()])
-    return (f"{name}{{{pairs}}} {value}\n" if pairs else f"{name} {value}\n").encode()
+    number = float(value) if isinstance(value, Fraction) else value  # which would print as 1/4
+    return (f"{name}{{{pairs}}} {number}\n" if pairs else f"{name} {number}\n").encode()

@@ -19,6 +19,7 @@ from ..replies import Replies
 from ..rest.routes import add_route
 from ..utilization import BUCKETS, bucket_of
 from . import accounting
+from .devices import DeviceTotals
 from .exposition import CONTENT_TYPE, Labels, family, histograms, name_part
 
 MOST_RESOURCE_TYPES = 32
@@ -126,9 +127,13 @@ class _Scrape:
         }
         names = {resource: name_part(resource) for resource in self._types}
         buckets: defaultdict[str, list[int]] = defaultdict(lambda: [0] * BUCKETS)
+        devices = DeviceTotals()
         idle = dict.fromkeys(sorted(self._types), 0)
         for node in (node for partition in self._partitions for node in partition.nodes()):
             states["active"] += 1
+            for each in node.devices:
+                if each.resource in names:
+                    devices.count(each)
             states["draining"] += not node.schedulable
             for resource, size in node.capacity.items():
                 if resource in names:
@@ -136,6 +141,7 @@ class _Scrape:
                     if node.reserved_for:
                         idle[resource] += max(node.free[resource], 0)
             yield b""
+        yield from devices.families()
         yield from family(
             "fairhorn_idle_on_reserved_nodes",
             "gauge",

@@ -8,7 +8,7 @@ from fairhorn_scheduler import ApplicationView, Explanation, PartitionReader, Wa
 
 from ...driver import clock
 from ...translate.values import shorten
-from ..encoding import After, Fields, Lazy, amounts, gathered
+from ..encoding import After, Fields, Lazy, exact_amounts, gathered
 from ..records.options import unsigned
 from .cluster import KEY_CHARACTERS, name_of
 
@@ -104,10 +104,14 @@ class _Listing:
                 open=is_open,
             )
             if app.ended_at:
-                row.update(endedAt=app.ended_at, rejection=shorten(app.rejection), peak=amounts(app.peak))
+                row.update(
+                    endedAt=app.ended_at, rejection=shorten(app.rejection), peak=exact_amounts(app.peak)
+                )
                 yield row
                 continue
-            row.update(used=amounts(app.allocated), allocations=app.allocations, waiting=app.waiting_asks)
+            row.update(
+                used=exact_amounts(app.allocated), allocations=app.allocations, waiting=app.waiting_asks
+            )
             row.update(held=app.override.held, priority=app.override.priority, moved=bool(app.override.queue))
             if app.waiting_asks:
                 answers = []
@@ -159,7 +163,7 @@ def _explanation(answer: Explanation) -> Fields:
     return {
         "summary": shorten(answer.summary),
         "count": answer.count,
-        "resources": amounts(answer.resources),
+        "resources": exact_amounts(answer.resources),
         "causes": [
             {"reason": cause.reason.name, "message": shorten(cause.message), "remedy": shorten(cause.remedy)}
             for cause in answer.causes

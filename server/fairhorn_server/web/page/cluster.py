@@ -3,16 +3,18 @@
 from collections.abc import Mapping
 from itertools import chain, islice
 
+from fairhorn_contract.devices import WHOLE
 from fairhorn_scheduler import AskView, PartitionReader, QueueView
 
 from ...driver import clock
 from ...translate.values import pod_name, shorten
-from ..encoding import After, Fields, Lazy, amounts, gathered
+from ..encoding import After, Fields, Lazy, amounts, exact_amounts, gathered
 
 KEY_CHARACTERS = 253  # the page sends no more of an ID, since a URL has a limit
 _NODE_RESOURCES = 16
 _NAMED_RESERVATIONS = 3
 _LISTED_ALLOCATIONS = 250
+_LISTED_PARTS = 32
 
 
 def queues(partition: PartitionReader, _query: Mapping[str, str]) -> After:
@@ -30,12 +32,14 @@ def nodes(partition: PartitionReader, _query: Mapping[str, str]) -> Fields:
         {
             "id": node.id,
             "size": [node.capacity.get(name, 0) for name in names],
-            "free": [node.free.get(name, 0) for name in names],
+            "free": [_number(node.free.get(name, 0)) for name in names],
             "allocations": node.allocations,
             "foreign": node.foreign_allocations,
             "closed": "drained" if not node.schedulable else "cordoned" if node.cordoned else "",
             "unlimited": node.unlimited,
             "heldFor": node.reserved_for[:_NAMED_RESERVATIONS],
+            "stranded": sum(each.stranded for each in node.devices) / WHOLE,
+            "models": [each.model for each in node.devices if each.model],
         }
         for node in partition.nodes()
     )
@@ -52,8 +56,23 @@ def node(partition: PartitionReader, query: Mapping[str, str]) -> Fields | None:
     return {
         "id": found.id,
         "total": found.allocations + found.foreign_allocations,
+        "devices": [
+            {
+                "resource": each.resource,
+                "model": each.model,
+                "count": each.count,
+                "unused": each.unused,
+                "parts": [[name, used / WHOLE] for name, used in islice(each.parts.items(), _LISTED_PARTS)],
+            }
+            for each in found.devices
+        ],
         "allocations": [
-            {"name": name_of(ask), "application": ask.application_id, "resources": amounts(ask.resources)}
+            {
+                "name": name_of(ask),
+                "application": ask.application_id,
+                "resources": exact_amounts(ask.resources),
+                "devices": ask.devices[:_LISTED_PARTS],
+            }
             for ask in islice(asks, _LISTED_ALLOCATIONS)
         ],
     }
@@ -61,6 +80,10 @@ def node(partition: PartitionReader, query: Mapping[str, str]) -> Fields | None:
 
 def name_of(ask: AskView) -> str:
     return shorten(pod_name(ask.spec.tags) or ask.key) + (" (placeholder)" if ask.spec.placeholder else "")
+
+
+def _number(amount: int) -> float:
+    return amount if type(amount) is int else float(amount)
 
 
 def _queue(queue: QueueView) -> Fields:
@@ -74,8 +97,8 @@ def _queue(queue: QueueView) -> Fields:
         "guaranteed": amounts(queue.guaranteed),
         "max": amounts(queue.max, zeros=True),
         "budget": queue.budget,
-        "used": amounts(queue.allocated),
-        "pending": amounts(queue.pending),
+        "used": exact_amounts(queue.allocated),
+        "pending": exact_amounts(queue.pending),
         "running": queue.running_applications,
         "starting": len(queue.starting_applications),
         "maxApplications": queue.max_applications,

@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from fairhorn_contract.devices import WHOLE
 from fairhorn_contract.tags import FOREIGN, HOSTNAME, NODE_PARTITION, RACK_NAME
-from fairhorn_scheduler import AskView, NodeView, PartitionReader
+from fairhorn_scheduler import AskView, DevicesView, NodeView, PartitionReader
 
-from ..encoding import Fields, Lazy, amounts, nanoseconds, percentages, present, with_lists
+from ..encoding import Fields, Lazy, amounts, nanoseconds, percentages, present, spare_amounts, with_lists
 from ..records.journal import Journal
 from ..utilization import BUCKETS, bucket_of
 from .applications import allocations
@@ -27,9 +28,10 @@ def node(journal: Journal, partition: PartitionReader, node: NodeView) -> Fields
             capacity=amounts(node.capacity),
             allocated=amounts(node.allocated),
             occupied=amounts(node.occupied),
-            available=None if node.unlimited else amounts(node.free, zeros=True),
+            available=None if node.unlimited else spare_amounts(node.free),
             utilized=percentages(node.allocated, node.capacity),
             reservations=node.reserved_keys,
+            devices=[_devices(each) for each in node.devices],
         ),
         "schedulable": node.schedulable and not node.cordoned,
         "isReserved": bool(node.reserved_keys),
@@ -42,6 +44,17 @@ def node(journal: Journal, partition: PartitionReader, node: NodeView) -> Fields
             map(_foreign, partition.foreign_allocations_on(node.id)),
         ),
     )
+
+
+def _devices(devices: DevicesView) -> Fields:
+    return {
+        "resource": devices.resource,
+        "count": devices.count,
+        "unused": devices.unused,
+        "free": devices.free / WHOLE,
+        "stranded": devices.stranded / WHOLE,
+        **present(model=devices.model, parts={name: used / WHOLE for name, used in devices.parts.items()}),
+    }
 
 
 def utilization(rm_id: str, partition: PartitionReader) -> Fields:
@@ -72,7 +85,7 @@ def _foreign(ask: AskView) -> Fields:
         **present(
             nodeId=ask.node_id,
             allocationTags=spec.tags,
-            resource=ask.resources,
+            resource=amounts(ask.resources),
             priority=str(spec.priority),
             allocationTime=nanoseconds(ask.placed_at),
             preemptable=spec.tags[FOREIGN] == "default",

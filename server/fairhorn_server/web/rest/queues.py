@@ -6,7 +6,7 @@ from fairhorn_contract.units import format_duration
 from fairhorn_scheduler import PartitionReader, QueueView
 from fairhorn_scheduler.config import Template
 
-from ..encoding import After, Fields, Lazy, amounts, gathered, percentages, present
+from ..encoding import After, Fields, Lazy, amounts, gathered, percentages, present, spare_amounts
 from ..replies import Failure
 from .applications import NO_PRIORITY
 
@@ -47,7 +47,7 @@ def _queue(queue: QueueView, by_path: Mapping[str, QueueView], named: bool = Fal
             allocatedResource=amounts(queue.allocated),
             pendingResource=amounts(queue.pending),
             preemptingResource=amounts(queue.preempting),
-            headroom=amounts(queue.headroom, zeros=True),
+            headroom=spare_amounts(queue.headroom),
             absUsedCapacity=percentages(queue.allocated, queue.max),
             properties=dict(sorted(settings.properties.items())),
             template=queue.template and _template(queue.template),

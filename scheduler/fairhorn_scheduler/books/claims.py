@@ -1,0 +1,175 @@
+"""The search for named devices that meet all of an ask's claims on one node."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from fairhorn_contract.devices import MAX_CLAIM_DEVICES, WHOLE, Choice, Claim, Grant, charge_for
+
+from ..model.devices import Device, Equipment
+from ..model.resources import Piece, Room, count
+
+Preference = Callable[[Device], Any]  # sorts the devices to try
+
+
+class _Place(NamedTuple):
+    """Of a choice in an ask's claims."""
+
+    claim: int
+    request: int
+    choice: int
+
+
+class ClaimSearch:
+    """Goes back over earlier picks, so it finds a way if there is one and its tries last.
+
+    Devices that nothing tells apart are tried once: 8 like GPUs would take 8! tries to refuse a 9th.
+    """
+
+    def __init__(
+        self,
+        claims: Sequence[Claim],
+        equipment: Equipment,
+        room: Mapping[str, int],
+        joinable: Mapping[str, Piece],
+        most_tries: int,
+    ) -> None:
+        """`joinable` are the shared claims that the node holds."""
+        self._claims, self._equipment, self._room = claims, equipment, Room(room)
+        self._joinable, self._most_tries = joinable, most_tries
+        self.tries = 0
+        self._grants: list[Grant] = []
+        self._sizes: Counter[int] = Counter()  # by claim
+        self._in_claim: dict[tuple[int, Device], list[bool]] = {}  # for each grant of it, whether a part
+        self._tied: dict[tuple[int, int], dict[str, int]] = {}  # the values that each tie has so far
+        self._attributes = sorted({tie.attribute for claim in claims for tie in claim.ties})
+        self._prefer: Preference = lambda _: 0
+        self._allowed: dict[str, int] = {}
+
+    @property
+    def gave_up(self) -> bool:
+        return self.tries > self._most_tries
+
+    def solutions(
+        self, prefer: Preference | None = None, allowed: Mapping[str, int] | None = None
+    ) -> Iterator[tuple[Grant, ...]]:
+        """Best first. `allowed` is the most that may be charged of some resources, in thousandths."""
+        self._prefer, self._allowed = prefer or self._prefer, dict(allowed or {})
+        requests = []
+        for at, claim in enumerate(self._claims):
+            if piece := self._joinable.get(claim.shared):
+                self._room.take([(piece, 1)])
+                self._grants += [replace(grant, claim=at) for grant in piece.grants]
+            elif claim.requests:
+                requests += [(at, number) for number in range(len(claim.requests))]
+            else:
+                return
+        if len(requests) > 1 and not all(self._has_enough(*request) for request in requests):
+            return
+        # Each level stays inside its pick while the later ones run. There can be too many to recurse.
+        levels: list[Iterator[bool]] = [iter([True])]
+        while levels:
+            if not next(levels[-1], False):
+                levels.pop()
+            elif len(levels) > len(requests):
+                yield tuple(sorted(self._grants, key=lambda grant: grant.claim))
+            else:
+                levels.append(self._meet(*requests[len(levels) - 1]))
+
+    def _has_enough(self, claim: int, request: int) -> bool:
+        """Whether a request could be met if it were the only one, ties aside."""
+        return any(self._candidates(choice)[1] for choice in self._claims[claim].requests[request])
+
+    def _candidates(self, choice: Choice) -> tuple[list[Device], int]:
+        """The matching devices that have room, and how many to pick: 0 if they are too few."""
+        devices, matching = [], 0
+        for group, members in self._equipment.groups:
+            if choice.accepts(group):
+                matching += len(members)
+                devices += [device for device in members if self._has_room(choice, device)]
+        self.tries += matching // 8
+        wanted = matching if choice.count == "all" else choice.count
+        return devices, wanted if wanted <= len(devices) else 0
+
+    def _has_room(self, choice: Choice, device: Device) -> bool:
+        part, capacity = choice.part_of(device.group), device.group.capacity or {}
+        if part and any(amount > capacity.get(name, 0) for name, amount in part.items()):
+            return False
+        return choice.admin or all(self._room.left(piece) >= amount for piece, amount in device.pieces(part))
+
+    def _meet(self, claim: int, request: int) -> Iterator[bool]:
+        for at, choice in enumerate(self._claims[claim].requests[request]):
+            devices, wanted = self._candidates(choice)
+            if wanted and self._sizes[claim] + wanted <= MAX_CLAIM_DEVICES:
+                # The fullest first, so that whole devices stay free.
+                devices.sort(key=lambda device: (self._prefer(device), -device.used(self._room)))
+                yield from self._pick(_Place(claim, request, at), choice, devices, wanted)
+
+    def _pick(self, place: _Place, choice: Choice, devices: list[Device], wanted: int) -> Iterator[bool]:
+        if not wanted:
+            yield True
+            return
+        tried = set()
+        for at in range(len(devices) - wanted + 1):
+            device = devices[at]
+            if (likeness := self._likeness(place, device)) in tried:
+                continue
+            tried.add(likeness)
+            self.tries += 1
+            if self.gave_up:
+                return
+            if self._may_take(place, choice, device):
+                self._count(place, choice, device, 1)
+                yield from self._pick(place, choice, devices[at + 1 :], wanted - 1)
+                self._count(place, choice, device, -1)
+
+    def _likeness(self, place: _Place, device: Device) -> Hashable:
+        group, room = device.group, self._room
+        return (
+            group.kind,
+            group.resources,
+            group.capacity is None,
+            room.get(device.seats, 0),
+            tuple([(name, piece.size, room.get(piece, 0)) for name, piece in device.capacities.items()]),
+            tuple(map(group.attributes.get, self._attributes)),
+            tuple(self._in_claim.get((place.claim, device), ())),
+            self._prefer(device),
+        )
+
+    def _may_take(self, place: _Place, choice: Choice, device: Device) -> bool:
+        earlier = self._in_claim.get((place.claim, device))
+        if earlier and not (all(earlier) and choice.part_of(device.group) is not None):
+            return False
+        if _charge(choice, device) > self._allowed.get(choice.resource, WHOLE):
+            return False
+        for at in choice.ties:
+            tie, values = self._claims[place.claim].ties[at], self._tied.get((place.claim, at))
+            value = device.group.attributes.get(tie.attribute)
+            if value is None or (values and (value in values) == tie.distinct):
+                return False
+        return True
+
+    def _count(self, place: _Place, choice: Choice, device: Device, step: int) -> None:
+        claim, part = self._claims[place.claim], choice.part_of(device.group)
+        parts = self._in_claim.setdefault((place.claim, device), [])
+        if step > 0:
+            self._grants.append(Grant(device.name, choice.resource, part, choice.admin, claim.shared, *place))
+            parts.append(part is not None)
+        else:
+            del self._grants[-1], parts[-1]
+        self._sizes[place.claim] += step
+        if not choice.admin:
+            self._room.take([(piece, amount * step) for piece, amount in device.pieces(part)])
+        if choice.resource in self._allowed:
+            self._allowed[choice.resource] -= step * _charge(choice, device)
+        for at in choice.ties:
+            value = device.group.attributes[claim.ties[at].attribute]
+            count(self._tied.setdefault((place.claim, at), {}), value, step)
+
+
+def _charge(choice: Choice, device: Device) -> int:
+    return 0 if choice.admin else charge_for(choice.part_of(device.group), device.group.capacity)
