@@ -291,7 +291,8 @@ def _line(partition: Partition, line: Line) -> None:
 
     for group in groups_below(partition.queues.root):
         _same("the group of an ask", {ask.group for ask in group.asks}, {group})
-        _same(f"the limits in a lane of {group.app.id}", group.lane.limits, group.app.limits)
+        if group.app not in partition.stale_lanes:
+            _same(f"the limits in a lane of {group.app.id}", group.lane.limits, group.app.limits)
         _same(
             "the reservation of a group",
             {ask.reservation for ask in group.asks},

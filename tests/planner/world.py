@@ -85,6 +85,7 @@ class World:
         self.stop_time = lambda work: 0  # from the scheduler's release to the confirmation
         self.on_start, self.on_loss = {}, {}  # by application; each is given the work
         self.at_rest = []  # called whenever the scheduler has no more to do
+        self.interrupt_after = None  # gives how many of the shortest slices it gets, if not all that it needs
         self.log = [f"seed {seed}"] * (seed is not None) + [self.text]
         self._ended_apps, self._swaps = set(), Counter()
         self._agenda, self._numbers, self._asked = [], count(), Counter()
@@ -265,11 +266,12 @@ class World:
         """Returns whether `until` came true."""
         end = self.now + seconds
         while True:
-            self._come_to_rest()
+            is_busy = self._schedule()
             if not (self._agenda and self._agenda[0][0] <= self.now):
                 if until() or self.now >= end:
                     return bool(until())
                 deadline = max(self.scheduler.next_deadline() or inf, self.now + least_step)
+                deadline = min(deadline, self.now + 3) if is_busy else deadline
                 self.scheduler.advance(min(end, deadline, self._agenda[0][0] if self._agenda else inf))
                 self._observe()
             while self._agenda and self._agenda[0][0] <= self.now:
@@ -323,6 +325,18 @@ class World:
     def _tell(self, hooks, work):
         if work.app in hooks:
             self.after(0, lambda: work.app in self.apps and hooks[work.app](work))
+
+    def _schedule(self):
+        """Returns whether the scheduler has more to do."""
+        if self.interrupt_after is None:
+            self._come_to_rest()
+            return False
+        for _ in range(self.interrupt_after()):
+            more = self.scheduler.schedule(1)
+            self._observe()
+            if not more:
+                break
+        return more
 
     def _come_to_rest(self):
         under_way, seen = {work.app for work, _ in self.placed()}, len(self.starts)

@@ -159,10 +159,11 @@ class Ledger:
                         add(limit.overdue if ask.overdue else limit.leaving, ask.shape.charge, step)
                     if not limit.applications:
                         limit.queue.named_limits.pop((limit.kind, limit.name), None)
-        for ask in app.allocations() if self.timed else ():
-            if ask.terms.span < inf:
-                self._count_ending(ask, app.limits, -1)
-                self._count_ending(ask, limits, 1)
+        timed = [ask for ask in app.allocations() if ask.terms.span < inf] if self.timed else []
+        for old, new, step in ((app.limits, limits, -1), (limits, app.limits, 1)):
+            changed = tuple(limit for limit in old if limit not in new) if timed else ()
+            for ask in timed if changed else ():
+                self._count_ending(ask, changed, step)
         app.accounts, app.limits = accounts, limits
         app.books = (app.used, *(limit.used for limit in accounts))
 

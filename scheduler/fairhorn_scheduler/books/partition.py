@@ -64,6 +64,7 @@ class Partition:
         self.nodes_version = 0  # when what the empty partition could hold changes
         self.outlook_version = 0  # when work turns up that a reservation cannot wait out
         self.scales_are_stale = False
+        self.stale_lanes: dict[Application, None] = {}  # those whose lanes have yet to follow their limits
 
     def all_asks(self) -> Iterator[Ask]:
         yield from self.foreign.values()

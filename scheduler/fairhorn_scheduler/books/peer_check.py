@@ -13,6 +13,7 @@ from ..model.resources import count
 from ..model.shape import PeerRules, Shape
 
 Rule = Literal["exclusive", "affinity", "anti-affinity", "spread"]
+Place = tuple[Census, str | None]  # a domain of a census; with None, every one
 
 
 class Objection(NamedTuple):
@@ -21,6 +22,7 @@ class Objection(NamedTuple):
     rule: Rule
     allocations: Collection[Ask] = ()  # some may be supposed gone already
     excess: int = 1
+    place: Place | None = None  # all of which it shuts; None if it is about this node alone
 
 
 class PeerCheck:
@@ -33,7 +35,7 @@ class PeerCheck:
         self._declarers: dict[tuple[Census, str], int] = {}
         self._domains_in_use: dict[Census, int] = {}
         self._levels: dict[Census, dict[int, int]] = {}
-        self.loosenings = 0  # how often a supposition has opened nodes other than its own
+        self.loosened: list[Place] = []  # where suppositions have opened nodes other than their own
 
     def fork(self) -> PeerCheck:
         fork = PeerCheck()
@@ -81,13 +83,13 @@ class PeerCheck:
             if (domain := attributes.get(census.over)) is not None and (
                 there := self.selected(census, domain)
             ):
-                yield Objection("anti-affinity", census.selected.get(domain, ()), there)
+                yield Objection("anti-affinity", census.selected.get(domain, ()), there, (census, domain))
         for census in peers.counted_in:
             domain = attributes.get(census.over) if census.role == "anti-affinity" else None
             if domain is not None and (there := self.declarers(census, domain)):
-                yield Objection("anti-affinity", census.declarers.get(domain, ()), there)
-        if peers.affinity and not self._is_near_enough(node, peers):
-            yield Objection("affinity")
+                yield Objection("anti-affinity", census.declarers.get(domain, ()), there, (census, domain))
+        if peers.affinity and (place := self._too_far(node, peers)):
+            yield Objection("affinity", place=place)
         for census, max_skew, min_domains in peers.spread:
             if (domain := attributes.get(census.over)) is None:
                 yield Objection("spread")
@@ -95,7 +97,7 @@ class PeerCheck:
             lowest = self._lowest(census) if len(census.domains) >= min_domains else 0
             excess = self.selected(census, domain) + (census in peers.counted_in) - lowest - max_skew
             if excess > 0:
-                yield Objection("spread", census.selected.get(domain, ()), excess)
+                yield Objection("spread", census.selected.get(domain, ()), excess, (census, domain))
 
     def selected(self, census: Census, domain: str) -> int:
         there = len(census.selected.get(domain, ()))
@@ -108,14 +110,14 @@ class PeerCheck:
     def selects_none(self, census: Census) -> bool:
         return len(census.selected) + self._domains_in_use.get(census, 0) <= 0
 
-    def _is_near_enough(self, node: Node, peers: PeerRules) -> bool:
+    def _too_far(self, node: Node, peers: PeerRules) -> Place | None:
         for rule in peers.affinity:
             is_first = rule[0] in peers.counted_in and all(map(self.selects_none, rule))
             for census in rule:
                 domain = node.attributes.get(census.over)
                 if domain is None or not (is_first or self.selected(census, domain)):
-                    return False
-        return True
+                    return census, domain
+        return None
 
     def _lowest(self, census: Census) -> int:
         levels = self._levels.get(census)
@@ -130,7 +132,8 @@ class PeerCheck:
         for census in declared:
             if (domain := census.domain_of(node)) is not None:
                 count(self._declarers, (census, domain), step)
-                self.loosenings += step < 0
+                if step < 0:
+                    self.loosened.append((census, domain))
         for census in selecting:
             if (domain := census.domain_of(node)) is None:
                 continue
@@ -143,8 +146,10 @@ class PeerCheck:
                 for level, change in ((before, -1), (before + step, 1)):
                     if level:
                         count(levels, level, change)
-            attracts = census.role == "affinity" and not before
-            self.loosenings += step < 0 or attracts or self._lowest(census) > lowest
+            if self._lowest(census) > lowest or (census.role == "affinity" and self.selects_none(census)):
+                self.loosened.append((census, None))
+            elif step < 0 or (census.role == "affinity" and not before):
+                self.loosened.append((census, domain))
 
 
 AS_IT_IS = PeerCheck()

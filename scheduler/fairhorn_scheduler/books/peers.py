@@ -104,11 +104,15 @@ class Peers:
         found = [census for census in candidates if matches(census.key.select, labels)]
         return tuple(sorted(found, key=attrgetter("number")))
 
-    def selected_by(self, select: Match) -> list[Ask]:
-        asks = sorted(self._asks.matching([select]), key=attrgetter("number"))
-        is_broad = not all(any(test.op not in ("notIn", "absent") for test in tests) for tests in select)
-        self._partition.meter.steps += 5 + len(asks) // 2 + is_broad * self._partition.ask_count // 4
-        return asks
+    def selected_by(self, select: Match) -> Steps[list[Ask]]:
+        """Some may have gone or changed during a pause."""
+        partition, asks = self._partition, set[Ask]()
+        for tests in select:
+            yield
+            asks |= (found := self._asks.matching([(tests,)]))
+            is_broad = not any(test.op == "in" for test in tests)
+            partition.meter.steps += 5 + len(found) // 2 + is_broad * len(tests) * partition.ask_count // 8
+        return sorted(asks, key=attrgetter("number"))
 
     def count(self, ask: Ask, peers: PeerRules, node: Node, step: int) -> None:
         """Count an allocation in (1) or out (-1)."""
@@ -153,18 +157,19 @@ class Peers:
         while self.unfilled:
             census = next(iter(self.unfilled))
             shapes: dict[Shape, Shape] = {}
-            asks = [(ask, ask.terms) for ask in self.selected_by(census.key.select)]
-            for ask, terms in asks:
+            judged, is_selected = None, False
+            asks = yield from self.selected_by(census.key.select)
+            for ask in asks:
                 yield
                 partition.meter.steps += 3
                 old, peers = ask.shape, ask.shape.peers or PeerRules()
                 if not census.users:
                     break
-                if (
-                    census in peers.counted_in
-                    or ask.terms.constraints is not terms.constraints
-                    or not partition.lists(ask)
-                ):
+                if ask.terms.constraints is not judged:  # its labels may have changed during a pause
+                    judged = ask.terms.constraints
+                    is_selected = matches(census.key.select, judged.labels)
+                    partition.meter.steps += len(census.key.select)
+                if census in peers.counted_in or not (is_selected and partition.lists(ask)):
                     continue
                 if old not in shapes:
                     counted_in = (*(each for each in peers.counted_in if each.users), census)
@@ -173,7 +178,7 @@ class Peers:
                 reshape(ask, shapes[old])
                 if ask.node:
                     census.count_selected(ask, ask.node, 1)
-            for reservation in dict.fromkeys(ask.reservation for ask, _ in asks if ask.reservation):
+            for reservation in dict.fromkeys(ask.reservation for ask in asks if ask.reservation):
                 self.mark(reservation)
             self.unfilled.pop(census, None)
             partition.changes.census_changed(census)

@@ -43,7 +43,7 @@ def recharge(commit: Committer, apps: list[Application]) -> None:
     for app in apps:
         app.charged_group, accounts = accounts_for(app.spec, app.queue)
         ledger.set_accounts(app, accounts)
-        commit.line.change_lanes(app)
+        partition.stale_lanes[app] = None
         for limit in accounts:
             partition.changes.limit_changed(limit)
     for reservation, holding in holdings.items():

@@ -126,6 +126,11 @@ class Pass:
         partition.meter.steps += 10
         changes, partition.changes = partition.changes, Changes()
         yield from partition.peers.fill(self._commit.reshape) if partition.peers.unfilled else ()
+        for app in list(partition.stale_lanes):
+            del partition.stale_lanes[app]
+            self._line.change_lanes(app)
+            partition.meter.steps += 1 + 25 * len(app.groups)
+            yield
         for app in changes.gangs:
             self._commit.settle_gang(app)
             partition.meter.steps += 10

@@ -5,9 +5,12 @@ from __future__ import annotations
 from bisect import bisect_left, insort
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from heapq import heappop, heappush
+from itertools import count
 from typing import Any, NamedTuple, Protocol
 
+from ..books.peer_check import Place
 from ..model.ask import Ask
+from ..model.census import Census
 from ..model.node import Node
 from ..model.reservation import Assignment
 from ..model.resources import Room
@@ -60,10 +63,19 @@ class Chooser(Protocol):
         """What one or more offers cost together, so that domains can be compared."""
 
 
+class _Shut:
+    """Nodes that peer rules keep a shape off for the same reasons, so that they open and shut together."""
+
+    def __init__(self) -> None:
+        self.ranked: list[Ranked] = []  # a heap
+        self.unranked: list[Node] = []
+
+
 class Candidates:
     """Gives the best offer for one shape again and again, as members are added to a trial.
 
     A node is asked only when its lower bound comes to the top, so a gang costs as much as it has members.
+    When a peer rule opens a domain, only its best node is asked again, and the next only if that one passed.
     """
 
     def __init__(
@@ -85,8 +97,11 @@ class Candidates:
         self._upcoming: Ranked | None = next(self._ranking, None)
         self._heap: list[Ranked] = []
         self._offers: dict[Node, tuple[Offer | None, int]] = {}  # each with the trial's edits at the time
-        self._loosenings = self._trial.peers.loosenings
-        self._refused: dict[Node, None] = {}
+        self._loosenings = len(self._trial.peers.loosened)  # how many have been taken in
+        self._numbers = count()
+        self._shut: dict[tuple[Place, ...], _Shut] = {}
+        self._shut_by: dict[Census, dict[str | None, dict[_Shut, None]]] = {}
+        self._opened: list[tuple[Ranked, int, _Shut]] = []  # a heap of the best node of each
 
     def reconsider(self, nodes: Iterable[Node]) -> None:
         self._to_ask += [node for node in nodes if self._only is None or node in self._only]
@@ -96,40 +111,71 @@ class Candidates:
         if self._good_for not in (None, trial.edits):
             self._begin((yield from self._chooser.ranking(trial, self._shape)))
         heap = self._heap
-        if self._loosenings != trial.peers.loosenings and self._shape.peers:
-            self._loosenings = trial.peers.loosenings
-            self._to_ask += self._refused
-            self._refused = {}
+        for shut in self._take_in_loosenings():
+            while shut.unranked and self._ask(shut.unranked.pop()) is not shut:
+                yield
+            self._open(shut)
         while self._to_ask:
             self._ask(self._to_ask.pop())
             yield
         good_enough_at = trial.meter.steps + _STEPS_FOR_THE_BEST
         while True:
-            upcoming = self._upcoming
-            if upcoming and (not heap or (upcoming < heap[0] and trial.meter.steps < good_enough_at)):
+            upcoming, opened = self._upcoming, self._opened
+            if opened and (not heap or opened[0][0] < heap[0]) and not (upcoming and upcoming < opened[0][0]):
+                entry, _, shut = heappop(opened)
+                if self._ask(entry.node, entry) is not shut:
+                    self._open(shut)
+            elif upcoming and (not heap or (upcoming < heap[0] and trial.meter.steps < good_enough_at)):
                 self._upcoming = next(self._ranking, None)
                 if upcoming.node not in self._offers:
-                    self._ask(upcoming.node)
+                    self._ask(upcoming.node, upcoming)
             elif not heap:
                 return None
             else:
-                cost, _, node = heappop(heap)
+                cost, _, node = entry = heappop(heap)
                 offer, edits = self._offers[node]
                 if offer is None or offer.cost != cost:
                     continue  # it has been asked again since
                 if edits == trial.edits:
                     return offer
-                self._ask(node)
+                self._ask(node, entry)
             yield
 
-    def _ask(self, node: Node) -> None:
-        self._trial.meter.steps += 6
-        offer = self._chooser.offer(self._trial, self._shape, node)
-        self._offers[node] = offer, self._trial.edits
+    def _ask(self, node: Node, bound: Ranked | None = None) -> _Shut | None:
+        """Returns where the node is kept, if only a change in other nodes can make it offer."""
+        trial, shape = self._trial, self._shape
+        trial.meter.steps += 14 if shape.peers else 6
+        offer = self._chooser.offer(trial, shape, node)
+        self._offers[node] = offer, trial.edits
         if offer:
             heappush(self._heap, Ranked(offer.cost, node.id, node))
+        if offer or not shape.peers:
+            return None
+        trial.meter.steps += 8
+        places = tuple([each.place for each in trial.peers.objections(node, shape) if each.place])
+        if not (places and node.suits(shape) and self._chooser.most_room(trial, node).fits(shape.amounts)):
+            return None
+        shut = self._shut.get(places) or self._shut.setdefault(places, _Shut())
+        for census, domain in places:
+            self._shut_by.setdefault(census, {}).setdefault(domain, {})[shut] = None
+        if bound:
+            heappush(shut.ranked, bound)
         else:
-            self._refused[node] = None
+            shut.unranked.append(node)
+        return shut
+
+    def _take_in_loosenings(self) -> dict[_Shut, None]:
+        loosened, found = self._trial.peers.loosened, dict[_Shut, None]()
+        for census, domain in loosened[self._loosenings :] if self._shut_by else ():
+            by_domain = self._shut_by.get(census, {})
+            for each in list(by_domain) if domain is None else [domain]:
+                found.update(by_domain.pop(each, {}))
+        self._loosenings = len(loosened)
+        return found
+
+    def _open(self, shut: _Shut) -> None:
+        if shut.ranked:
+            heappush(self._opened, (heappop(shut.ranked), next(self._numbers), shut))
 
 
 class _Ranking:

@@ -13,7 +13,8 @@ from ..model.node import Node
 from ..model.queue import Queue
 from ..model.reservation import Reservation, Tier, by_node
 from ..model.resources import Amounts, Resources, Room, add, covers, shortfall
-from ..model.steps import Steps, finish
+from ..model.shape import Shape
+from ..model.steps import Steps
 from .cheapest import Cheapest, Survey, reach_of, summarise, survey
 from .chooser import Rankings
 from .devices import Leeway, leeway_of, possible_charges, sample_nodes
@@ -103,11 +104,11 @@ class EvictionSearch:
 
         return TrialAfterReleases(self._partition, job.asker().without_backfill(), job.demand, displaces)
 
-    def holds(self, job: Job, plan: Plan, total: Amounts | None = None) -> bool:
+    def holds(self, job: Job, plan: Plan, total: Amounts | None = None) -> Steps[bool]:
         """Whether all of the job fits once the plan's victims, and all that is being freed, have gone."""
         entitlement = self.entitlement_of(job, total=total or plan.total) or self.entitlement_of(job)
         entitlement = entitlement or ForRequiredNode(0, job.app)
-        return fits_after(self.trial_for(job, entitlement), plan, total)
+        return (yield from fits_after(self.trial_for(job, entitlement), plan, total))
 
     @cached_property
     def _samples(self) -> list[Node]:
@@ -163,7 +164,7 @@ class EvictionSearch:
         if plan is None and len(failures) < _REMEMBERED_FAILURES:
             failures.append(total)
         # Victims are chosen member by member, and a later one may have been an earlier member's affinity.
-        return plan if plan and fits_after(trial, plan) else None
+        return plan if plan and (yield from fits_after(trial, plan)) else None
 
     def _prepare(
         self, job: Job, entitlement: Entitlement, trial: TrialAfterReleases
@@ -228,15 +229,16 @@ class EvictionSearch:
             add(self._nominated.setdefault(queue, {}), nomination.total)
 
 
-def fits_after(before: TrialAfterReleases, plan: Plan, total: Amounts | None = None) -> bool:
+def fits_after(before: TrialAfterReleases, plan: Plan, total: Amounts | None = None) -> Steps[bool]:
     trial = before.fork()
     for ask in plan.displaced:
         if not ask.leaving:
             trial.remove(ask)
+            yield
     limits = trial.asker.app.limits if trial.asker and trial.asker.app else ()
     if any(trial.lack_under(limit, total or plan.total) for limit in limits):
         return False
-    return finish(replay(trial, plan.assignments, FreeNow(trial))) is not None
+    return (yield from replay(trial, plan.assignments, FreeNow(trial))) is not None
 
 
 def _spare_needless(plan: Plan, trial: TrialAfterReleases, entitlement: Entitlement) -> Steps[Plan]:
@@ -248,16 +250,23 @@ def _spare_needless(plan: Plan, trial: TrialAfterReleases, entitlement: Entitlem
         rooms[limit] = Room(trial.headroom(limit))
     for node, amounts in by_node(plan.assignments).items():
         wanted[node], rooms[node] = tuple(amounts.items()), trial.room(node)
-    has_rules = any(ask.shape.peers for ask, _, _ in plan.assignments)
+        trial.meter.steps += 5
+        yield
+    with_rules = {ask.shape for ask, _, _ in plan.assignments if ask.shape.peers}
     spared: set[Ask] = set()
-    for eviction in sorted(_evictions(plan.displaced, entitlement), key=lambda each: each.cost, reverse=True):
+    evictions = []
+    for eviction in _evictions(plan.displaced, entitlement):
+        trial.meter.steps += 10 * len(eviction.asks)
+        evictions.append(eviction)
+        yield
+    for eviction in sorted(evictions, key=lambda each: each.cost, reverse=True):
         trial.meter.steps += 10 * len(eviction.asks)
         yield
         places = [place for place in (*eviction.by_node, *eviction.app.limits) if place in rooms]
         for place in places:
             rooms[place].take(eviction.frees(place).items())
         is_needed = not all(rooms[place].fits(wanted[place]) for place in places)
-        if is_needed or (has_rules and _is_objected_to(plan, eviction)):
+        if is_needed or (with_rules and _is_objected_to(with_rules, eviction)):
             for place in places:
                 rooms[place].give(eviction.frees(place).items())
         else:
@@ -265,9 +274,8 @@ def _spare_needless(plan: Plan, trial: TrialAfterReleases, entitlement: Entitlem
     return plan._replace(displaced=tuple(ask for ask in plan.displaced if ask not in spared))
 
 
-def _is_objected_to(plan: Plan, eviction: Eviction) -> bool:
+def _is_objected_to(shapes: set[Shape], eviction: Eviction) -> bool:
     """Whether a peer rule of the job may be why these were chosen."""
-    shapes = {ask.shape for ask, _, _ in plan.assignments}
     censuses = {census for shape in shapes if shape.peers for census in shape.peers.watched()}
     for ask in eviction.asks:
         if any(shape.clashes_with(ask.shape) for shape in shapes):

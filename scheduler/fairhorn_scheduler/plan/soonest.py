@@ -27,13 +27,13 @@ from .trial import Trial
 
 
 class Wait(NamedTuple):
-    shared: bool  # other work has reserved there first
+    shared: int  # how many others have reserved there first
     until: float
     for_a_driver: bool  # which itself waits for asks, and may never end without them
     distance: float  # with no declared runtimes, the node that lacks least is likeliest
 
 
-_AT_ONCE = Wait(False, -inf, False, 0.0)
+_AT_ONCE = Wait(0, -inf, False, 0.0)
 
 
 class Soonest:
@@ -113,7 +113,7 @@ class Soonest:
             for ask in node.allocations:
                 if not ask.foreign and ask.app.order and ask in ask.app.drivers():
                     most.take(ask.shape.amounts)
-        shared = self._is_shared(chain(node.holds, reserved_against(node, shape)), self._own)
+        shared = self._count_others(chain(node.holds, reserved_against(node, shape)), self._own)
         distance = self._distance(room, shape, node) + len(displaced)
         return Offer(Wait(shared, until, not most.fits(booked.amounts), distance), node, displaced, booked)
 
@@ -153,7 +153,7 @@ class Soonest:
             if not bookings.could_ever_fit(shape, node):
                 return None
             until = max(until, self._forecast.next_release_on(node))
-        shared = bool(node.holds) and self._is_shared(node.holds, None)
+        shared = self._count_others(node.holds, None) if node.holds else 0
         return Wait(shared, until, False, self._distance(room, shape, node))
 
     def _behind_the_assumed(self, room: Room, node: Node) -> Room:
@@ -166,9 +166,10 @@ class Soonest:
         amounts = sum([lack[name] / amount for name, amount in shape.amounts if name in lack])
         return amounts + self._partition.bookings.gap(shape, node, room)
 
-    def _is_shared(self, holds: Iterable[Reservation], own: Reservation | None) -> bool:
-        standing = self._standing
-        return standing is not None and any(
+    def _count_others(self, holds: Iterable[Reservation], own: Reservation | None) -> int:
+        if (standing := self._standing) is None:
+            return 0
+        return sum(
             held is not own and not (held.tier is Tier.ORDINARY and standing.outranks(held.standing))
             for held in holds
         )

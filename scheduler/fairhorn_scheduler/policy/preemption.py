@@ -49,7 +49,10 @@ class Preemption(Policy):
             group = held.asks[0].group
             if search is None or held not in partition.reservations or group is None:
                 continue
-            fits = held.is_intact and search.holds(group.next_job(), Plan(held.assignments), held.total)
+            job, plan = group.next_job(), Plan(held.assignments)
+            fits = held.is_intact and (yield from search.holds(job, plan, held.total))
+            if held not in partition.reservations:
+                continue
             # With changes yet to be taken in, its last victim may have only just gone.
             if not (fits and (partition.changes.any or awaited_releases(partition, held))):
                 self.commit.unreserve(held)
@@ -88,7 +91,11 @@ class Preemption(Policy):
     def _preempt_for(self, search: EvictionSearch, job: Job) -> Steps[bool]:
         partition, version = self.partition, self.partition.version
         plan = yield from search.find(job)
-        if plan is None or not (partition.version == version or self._still_holds(search, job, plan)):
+        if plan is None:
+            return False
+        if partition.version != version and not (
+            (yield from search.holds(job, plan)) and self._stands(job, plan)
+        ):
             return False
         if blocking_budget(job.bill, job.asker(), partition.clock.now):
             return False
@@ -97,14 +104,13 @@ class Preemption(Policy):
         yield from self._evict(job, nomination)
         return True
 
-    def _still_holds(self, search: EvictionSearch, job: Job, plan: Plan) -> bool:
+    def _stands(self, job: Job, plan: Plan) -> bool:
         """After commands that came during the search. A victim that has gone may make others needless."""
         return (
             job.is_in_line
-            and all(ask.is_waiting for ask, _, _ in plan.assignments)
+            and all(ask.is_waiting and self.partition.has_node(node) for ask, node, _ in plan.assignments)
             and all(ask.node and not ask.leaving for ask in plan.displaced)
             and not full_slot(job.app.slots_needed())
-            and search.holds(job, plan)
         )
 
     def _evict(self, job: Job, nomination: Reservation) -> Steps[None]:

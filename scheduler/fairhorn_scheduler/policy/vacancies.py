@@ -7,7 +7,8 @@ with the rest.
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Iterable
+from itertools import chain
 
 from ..books.changes import Changes
 from ..books.partition import Partition
@@ -95,14 +96,15 @@ class Vacancies(Policy):
             if (group := app.gang_in_line) and group.lane in self.line.parking.open:
                 yield from self.try_to_start(group.next_job())
         full: set[Shape] = set()  # for which none of the changed nodes has room
+        nowhere: set[Shape] = set()  # for which no node has
         for app, vacancies in list(self._open.items()):
             is_helped = app in changes.gangs or not changes.limits.keys().isdisjoint(app.limits)
             self.partition.meter.steps += 2 * len(vacancies)
             helped = [held for held in vacancies if is_helped or self._may_gain(held, changes, full)]
             if helped:
-                yield from self._fill(app)
+                yield from self._fill(app, nowhere)
             for vacancy in helped:
-                yield from self._take_free_room(vacancy)
+                yield from self._take_free_room(vacancy, nowhere)
             yield
 
     def wants_review(self) -> bool:
@@ -141,7 +143,7 @@ class Vacancies(Policy):
             full.add(shape.plain)
         return shape.plain not in full
 
-    def _has_room(self, shape: Shape, nodes: Collection[Node], vacancy: Reservation) -> bool:
+    def _has_room(self, shape: Shape, nodes: Iterable[Node], vacancy: Reservation) -> bool:
         trial = Trial(self.partition, Asker(vacancy.standing, Tier.VACANCY))
         for node in nodes:
             self.partition.meter.steps += 1
@@ -153,15 +155,29 @@ class Vacancies(Policy):
                 return True
         return bool(self.partition.unlimited_node)
 
-    def _fill(self, app: Application) -> Steps[None]:
+    def _is_room_anywhere(self, shape: Shape, vacancy: Reservation, nowhere: set[Shape]) -> bool:
+        """Beyond what vacancies hold. When thousands are open, one look at the nodes must answer for all."""
+        partition, plain = self.partition, shape.plain
+        if not (plain in nowhere or plain.required_node):
+            nodes = chain(partition.index.with_room(plain), partition.ledger.held_nodes)
+            nowhere.update([] if self._has_room(plain, nodes, vacancy) else [plain])
+        return plain not in nowhere
+
+    def _fill(self, app: Application, nowhere: set[Shape]) -> Steps[None]:
         for group in [rank.owner for rank in app.order]:
             while app in self._open and app.gang and group.is_in_line:
-                job = group.next_job()
+                job, vacancies = group.next_job(), self._open[app]
+                shape, own = job.asks[0].shape, (node for held in vacancies for node in held.nodes)
+                if not (
+                    self._is_room_anywhere(shape, next(iter(vacancies)), nowhere)
+                    or any(covers(node.free, shape.amounts) for node in own)
+                ):
+                    break
                 asker = job.asker()._replace(tier=Tier.VACANCY)
                 if not (app.gang.includes(job.asks[0]) and (yield from self.try_to_start(job, asker))):
                     break
 
-    def _take_free_room(self, vacancy: Reservation) -> Steps[None]:
+    def _take_free_room(self, vacancy: Reservation, nowhere: set[Shape]) -> Steps[None]:
         partition = self.partition
         if vacancy not in partition.reservations or partition.unlimited_node:
             return
@@ -170,9 +186,10 @@ class Vacancies(Policy):
         trial = Trial(partition, asker)
         if vacancy.nodes and (yield from replay(trial, vacancy.assignments, FreeNow(trial))):
             return
-        outcome = yield from find_nodes(partition, Job.holding(vacancy), asker)
-        if isinstance(outcome, Plan):
-            self._move(vacancy, outcome)
+        if self._is_room_anywhere(vacancy.asks[0].shape, vacancy, nowhere):
+            outcome = yield from find_nodes(partition, Job.holding(vacancy), asker)
+            if isinstance(outcome, Plan):
+                self._move(vacancy, outcome)
 
     def _move(self, vacancy: Reservation, plan: Plan | None) -> None:
         if vacancy in self.partition.reservations and (plan or vacancy.nodes):

@@ -73,7 +73,7 @@ def _shapes(partition: Partition, kinds: Sequence[Terms]) -> Steps[list[Shape]]:
 
     rules = [rules_of(terms, census_for) for terms in kinds]
     for census in own.values():
-        for ask in peers.selected_by(census.key.select):
+        for ask in (yield from peers.selected_by(census.key.select)):
             partition.meter.steps += 2
             if ask.node:
                 census.count_selected(ask, ask.node, 1)
