@@ -29,6 +29,8 @@ scheduler:
   placeholderPods: false
   # Make each Job or other controller an application, where its pods name none.
   applicationPerWorkload: false
+  # The node labels of the network, widest first. Those of GKE, AWS and NVIDIA need not be listed.
+  topologyLevels: []
   # Take a pod's user from user.info. Safe only behind an admission webhook.
   trustUserAnnotation: false
   # Write nothing, and log what would happen. The service account gets no right to write.

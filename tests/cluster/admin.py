@@ -19,7 +19,7 @@ NODES = "/api/v1/nodes"
 
 _CLUSTER_SCOPED = re.compile(
     r"Node|Namespace|PersistentVolume|Cluster.*|.*(Class|Configuration|Definition)|Queue"
-    r"|CSIDriver|CSINode|VolumeAttachment|ResourceSlice|DeviceTaintRule"
+    r"|CSIDriver|CSINode|VolumeAttachment|ResourceSlice|DeviceTaintRule|Topology|HyperNode"
 )
 
 

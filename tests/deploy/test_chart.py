@@ -184,13 +184,18 @@ def test_values_become_flags_rights_and_kinds():
         names=["fairhorn", "yunikorn"],
         configNamespace="yunikorn",
         settings={"admissionController.filtering.generateUniqueAppId": True, "kubernetes.qps": 1000000},
-        scheduler={"placeholderPods": True, "applicationPerWorkload": True, "ownedNodes": "pool in (a, b)"},
+        scheduler={
+            "placeholderPods": True,
+            "applicationPerWorkload": True,
+            "topologyLevels": ["block", "rack"],
+            "ownedNodes": "pool in (a, b)",
+        },
         webhook={"enabled": True, "certManagerIssuer": {"kind": "ClusterIssuer", "name": "internal"}},
         crds={"trainingJobs": True, "schedulerPluginsPodGroups": True, "volcanoPodGroups": True},
     )
     arguments = objects["Deployment/fairhorn-scheduler"]["spec"]["template"]["spec"]["containers"][0]["args"]
     assert {"--placeholder-pods", "--name=yunikorn", "--node-selector=pool in (a, b)"} <= set(arguments)
-    assert "--application-per-workload" in arguments
+    assert {"--application-per-workload", "--topology-levels=block,rack"} <= set(arguments)
     assert "create" in verbs(objects, "pods")
     assert objects["Role/fairhorn-scheduler-config"]["metadata"]["namespace"] == "yunikorn"
     assert list(objects["ConfigMap/yunikorn-configs"]["data"].values()) == ["true", "1000000"]

@@ -51,18 +51,19 @@ async def collect(admin, *pods):
         await admin.delete(each)
 
 
-def stand_in(group, kind, *versions):
+def stand_in(group, kind, *versions, scope="Namespaced", plural=""):
     """A CRD that stores whatever it is given."""
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    plural = plural or f"{kind.lower()}s"
     served = {"served": True, "schema": schema, "subresources": {"status": {}}}
     return manifest(
         "apiextensions.k8s.io/v1",
         "CustomResourceDefinition",
-        f"{kind.lower()}s.{group}",
+        f"{plural}.{group}",
         spec={
             "group": group,
-            "scope": "Namespaced",
-            "names": {"kind": kind, "plural": f"{kind.lower()}s"},
+            "scope": scope,
+            "names": {"kind": kind, "plural": plural},
             "versions": [{"name": name, "storage": name == versions[0], **served} for name in versions],
         },
     )

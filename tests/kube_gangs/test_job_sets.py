@@ -31,10 +31,10 @@ async def make_jobs(admin, stored, role, attempt=0, suffix=""):
     """Returns their pods."""
     (wanted,) = (each for each in stored["spec"]["replicatedJobs"] if each["name"] == role)
     labels, spec = labels_of(stored, role, attempt), copy.deepcopy(wanted["template"]["spec"])
-    spec["template"]["metadata"]["labels"] = labels
     owner = {key: stored[key] for key in ("apiVersion", "kind")} | {"controller": True}
     owner |= {key: stored["metadata"][key] for key in ("name", "uid")}
     for index in range(wanted["replicas"]):
+        spec["template"]["metadata"]["labels"] = labels | {KEY + "job-index": str(index)}
         job = manifest("batch/v1", "Job", f"{role}-{attempt}-{index}{suffix}", labels=labels, spec=spec)
         job["metadata"]["ownerReferences"] = [owner]
         await admin.create(job)

@@ -78,8 +78,11 @@ async def test_a_pod_group(kube, admin, proxy, serve, versions, kind):
 
     await admin.create(group("basic", {"basic": {}}))
     await kube.place(members("basic")[0])
+    await kube.create(*(node(name, {"cpu": "1"}, labels={"rack": name[0]}) for name in ("p1", "q1", "q2")))
+    await kube.create(group("near", schedulingConstraints={"topology": [{"key": "rack"}]}), *members("near"))
+    assert sorted(await kube.all_bound(members("near"))) == ["q1", "q2"]
     refused = {
-        "schedulingConstraints": {"topology": [{"key": "rack"}]},
+        "schedulingConstraints": {"topology": [{"newer": "rack"}]},
         "resourceClaims": [{"name": "link", "resourceClaimName": "link"}],
         "parentCompositePodGroupName": "whole",
         "schedulingPolicy": {"newer": {}},

@@ -1,65 +1,252 @@
-"""A required network topology holds its pods, and a preferred one does not."""
+"""Network topology in each dialect. A node has one CPU, so it takes one pod."""
 
-from tests.cluster.builders import node, pod
-from tests.kube_gangs.jobs import job, live_pods
-from tests.kube_gangs.workloads import leaf, volcano_group, volcano_pod
+import json
 
-KUEUE, KAI, VOLCANO = "kueue.x-k8s.io/", "kai.scheduler/", "volcano.sh/network-topology-"
-REQUIRED = {
-    "fairhorn/required-topology": "rack",
-    KUEUE + "podset-required-topology": "rack",
-    KUEUE + "podset-slice-required-topology": "rack",
-    KUEUE + "podset-slice-required-topology-constraints": '[{"topology": "rack", "size": 2}]',
-    KAI + "topology-required-placement": "rack",
-    KAI + "segment-topology-required-placement": "rack",
-    VOLCANO + "mode": "hard",
-    VOLCANO + "highest-tier": "1",
-}
-PREFERRED = {
-    "fairhorn/preferred-topology": "rack",
-    KUEUE + "podset-preferred-topology": "rack",
-    KUEUE + "podset-unconstrained-topology": "true",
-    KAI + "topology-preferred-placement": "rack",
-    VOLCANO + "mode": "Soft",
-    VOLCANO + "highest-tier": "1",
-}
+import pytest
+
+from tests.cluster.admin import PODS
+from tests.cluster.builders import manifest, node, pod
+from tests.cluster.waiting import eventually
+from tests.kube_gangs import test_job_sets as job_sets
+from tests.kube_gangs import test_leader_worker_sets as leader_worker_sets
+from tests.kube_gangs.jobs import job, live_pods, stand_in
+from tests.kube_gangs.workloads import driver, executors, leaf, owned_by, volcano_group, volcano_pod
+
+KUEUE, KAI, VOLCANO = "kueue.x-k8s.io/podset-", "kai.scheduler/", "volcano.sh/network-topology-"
+BLOCK, RACK = "cloud.google.com/gce-topology-block", "cloud.google.com/gce-topology-subblock"
+ONE_RACK = {"fairhorn/required-topology": RACK}
+INDEX = "batch.kubernetes.io/job-completion-index"
+TOPOLOGIES = stand_in("kai.scheduler", "Topology", "v1alpha1", scope="Cluster", plural="topologies")
+HYPER_NODES = stand_in("topology.volcano.sh", "HyperNode", "v1alpha1", scope="Cluster")
+ELECTED = ("--leader-elect", "--lease-namespace", "default", "--lease-seconds", "2")
 
 
-async def test_required_topology_is_named_wherever_it_is_written(kube, admin, job_controller):
+def racks(**sizes):
+    """The rack `a1` is in the block `a`, and its nodes are `a1-0`, `a1-1` and so on."""
+    return [
+        node(
+            f"{rack}-{n}",
+            {"cpu": "1"},
+            labels={BLOCK: rack[0], RACK: rack[1], "row": rack[0], "shelf": rack[1]},
+        )
+        for rack, size in sizes.items()
+        for n in range(size)
+    ]
+
+
+def hyper_node(name, tier, kind, **selector):
+    spec = {"tier": tier, "tierName": f"t{tier}", "members": [{"type": kind, "selector": selector}]}
+    return manifest("topology.volcano.sh/v1alpha1", "HyperNode", name, spec=spec)
+
+
+def rack_of(node_name):
+    return node_name.partition("-")[0]
+
+
+@pytest.fixture
+async def described(kube, admin):
+    """KAI's and Volcano's objects for the racks a1, a2 and b1."""
     await admin.install_kinds("volcano-podgroups")
-    train = job("train", 1)
-    train["metadata"]["annotations"] = {KAI + "topology-required-placement": "rack"}
-    await kube.create(node("a", labels={"rack": "r1"}), train)
-    await admin.create(pod("running", {"cpu": "4"}, annotations=REQUIRED, nodeName="a"))
+    for kind in (TOPOLOGIES, HYPER_NODES):
+        await admin.install_definition(kind)
+    levels = [{"nodeLabel": "row"}, {"nodeLabel": "shelf"}]
+    await kube.create(
+        manifest("kai.scheduler/v1alpha1", "Topology", "net", spec={"levels": levels}),
+        hyper_node("a1", 1, "Node", regexMatch={"pattern": "^a1-"}),
+        hyper_node("a2", 1, "Node", labelMatch={"matchLabels": {"row": "a", "shelf": "2"}}),
+        hyper_node("b1", 1, "Node", regexMatch={"pattern": "^b1-"}),
+        hyper_node("a", 2, "HyperNode", regexMatch={"pattern": "^a[0-9]$"}),
+        hyper_node("b", 2, "HyperNode", exactMatch={"name": "b1"}),
+    )
+    yield
+    for kind in (TOPOLOGIES, HYPER_NODES):
+        await admin.remove_definition(kind)
+
+
+def in_one_rack(dialect, name, size):
+    """The objects of an Indexed Job."""
+    gang = {"fairhorn/gang-min": str(size)}
+    if dialect == "volcano":
+        group = volcano_group(name, size, networkTopology={"mode": "hard", "highestTierAllowed": 1})
+        return [group, job(name, size, annotations={"scheduling.k8s.io/group-name": name})]
+    if dialect == "kai":
+        body = job(name, size, annotations=gang)
+        body["metadata"]["annotations"] = {
+            KAI + "topology": "net",
+            KAI + "topology-required-placement": "shelf",
+        }
+        return [body]
+    level = ONE_RACK if dialect == "fairhorn" else {KUEUE + "required-topology": RACK}
+    return [job(name, size, annotations=gang | level)]
+
+
+async def by_rank(admin, name, size):
+    pods = await live_pods(admin, size, f"job-name={name}")
+    return sorted(pods, key=lambda each: int(each["metadata"]["labels"][INDEX]))
+
+
+@pytest.mark.parametrize(("dialect", "size"), [("fairhorn", 16), ("kueue", 4), ("kai", 4), ("volcano", 4)])
+async def test_a_job_takes_one_rack_and_the_next_reserves_another(
+    kube, admin, job_controller, described, dialect, size
+):
+    busy = [pod(f"busy-{n}", {"cpu": "1"}, nodeName=f"a2-{n}", restartPolicy="Never") for n in range(2)]
+    await kube.create(*racks(a1=size - 1, a2=size, b1=size + 1), *busy)
+    leader = await kube.start_with(leaf("default"), flags=ELECTED)
+    standby = kube.start("--config-namespace", "default", *ELECTED)
+
+    await kube.create(*in_one_rack(dialect, "first", size))
+    first = await by_rank(admin, "first", size)
+    taken, rack = await kube.all_bound(first), [f"b1-{n}" for n in range(size + 1)]
+    assert taken == [name for name in rack if name in taken]
+
+    await kube.create(*in_one_rack(dialect, "second", size))
+    second = await by_rank(admin, "second", size)
+    told = await kube.waits(second[0], "Unschedulable", "2 is reserved for it")
+    assert f"needs {size} nodes in one" in told
+    small = await admin.create(pod("small", {"cpu": "1"}, nodeSelector={"row": "a", "shelf": "2"}))
+    await eventually(lambda: _has_been_judged(admin, small))
+
+    leader.kill()
+    await kube.until_logged(standby, "scheduling")
+    await admin.delete(busy[0])
+    await admin.delete("/api/v1/nodes/b1-1")
+    await admin.delete(first[1])
+
+    async def replaced():
+        pods = (await admin.list(PODS, labelSelector=f"job-name=first,{INDEX}=1")).values()
+        return [name for each in pods if (name := each["spec"].get("nodeName")) not in (None, "b1-1")]
+
+    assert await eventually(replaced, timeout=60) == [name for name in rack if name not in taken]
+    await admin.delete(busy[1])
+    assert await kube.all_bound(second) == [f"a2-{rank}" for rank in range(size)]
+    assert not await kube.node_of(small)
+
+
+async def _has_been_judged(admin, body):
+    return (await admin.get(body))["status"].get("conditions")
+
+
+def ranked(name, count, annotations):
+    gang = {"fairhorn/gang": name, "fairhorn/gang-min": str(count)}
+    return [
+        pod(f"{name}-{rank}", {"cpu": "1"}, labels={INDEX: str(rank)}, annotations=gang | annotations)
+        for rank in range(count)
+    ]
+
+
+async def test_slices_preferences_and_pods_that_are_no_gang(kube, admin, described):
+    await kube.create(*racks(a1=3, a2=2, b1=4))
+    await kube.start_with(leaf("default"), flags=("--topology-levels", "row, shelf"))
+
+    async def racks_taken(pods, *others):
+        await kube.create(*others, *pods)
+        taken = list(map(rack_of, await kube.all_bound(pods)))
+        for each in pods:
+            await admin.delete(each)
+        await kube.seen_pods()
+        return taken
+
+    layers = json.dumps([{"topology": "row", "size": 4}, {"topology": "shelf", "size": 2}])
+    slices = {
+        "own": {"fairhorn/slice-required-topology": "shelf", "fairhorn/slice-size": "2"},
+        "kueue": {KUEUE + "slice-required-topology": "shelf", KUEUE + "slice-size": "2"},
+        "kai": {KAI + "segment-topology-required-placement": "shelf", KAI + "segment-size": "2"},
+    }
+    for name, annotations in slices.items():
+        assert await racks_taken(ranked(name, 4, annotations)) == ["a2", "a2", "a1", "a1"], name
+    assert (
+        await racks_taken(ranked("layers", 4, {KUEUE + "slice-required-topology-constraints": layers}))
+        == ["b1"] * 4
+    )
+
+    policy = {"matchLabelKeys": ["half"], "subGroupSize": 2, "networkTopology": {"highestTierName": "t1"}}
+    halves = [volcano_pod("halves", n) for n in range(4)]
+    for number, each in enumerate(halves):
+        each["metadata"]["labels"] = {"half": str(number % 2)}
+    assert await racks_taken(halves, volcano_group("halves", 4, subGroupPolicy=[policy])) == ["a2", "a1"] * 2
+
+    preferences = [
+        {"fairhorn/preferred-topology": "shelf"},
+        {KUEUE + "preferred-topology": "shelf"},
+        {KAI + "topology-preferred-placement": "shelf", KAI + "topology": "unknown"},
+        {VOLCANO + "mode": "soft"},
+        {VOLCANO + "highest-tier": "2"},
+    ]
+    for number, annotations in enumerate(preferences):
+        assert await racks_taken(ranked(f"five-{number}", 5, annotations)) == ["a1"] * 3 + ["a2"] * 2, (
+            annotations
+        )
+
+    def loose(owner, count):
+        return [
+            owned_by(pod(f"{owner}-{n}", {"cpu": "1"}, annotations=ONE_RACK), "Job", owner)
+            for n in range(count)
+        ]
+
+    assert await racks_taken([*loose("one", 4), *loose("other", 3)]) == ["b1"] * 4 + ["a1"] * 3
+
+    spark = [driver("spark", 2, queue="default"), *executors("spark", 2, queue="default")]
+    spark[0]["metadata"]["annotations"] |= ONE_RACK
+    assert await racks_taken(spark) == ["a1"] * 3
+
+
+async def test_workloads_give_ranks_and_slices_but_no_level_across_stages(kube, admin, job_controller):
+    for kind in (job_sets.KIND, leader_worker_sets.KIND):
+        await admin.install_definition(kind)
+    await kube.create(*racks(a1=3, a2=2, b1=4))
     await kube.start_with(leaf("default"))
-    await kube.waits(await admin.create(big := pod("big", {"cpu": "5"})), "Unschedulable")
-    await admin.delete(big)
 
-    for number, (key, value) in enumerate(REQUIRED.items()):
-        held = await admin.create(pod(f"held-{number}", annotations={key: value}))
-        await kube.waits(held, "SchedulingSkipped", f"annotation {key} (a required network topology)")
-    await kube.place(pod("preferring", annotations=PREFERRED))
+    group = leader_worker_sets.group("llm", **ONE_RACK)
+    await kube.create(leader_worker_sets.lws("llm"), *group)
+    assert await kube.all_bound(group) == ["a1-0", "a1-1", "a1-2"]
 
-    kueues = {key: value for key, value in REQUIRED.items() if key.startswith(KUEUE)}
-    await kube.place(
-        pod("placed", annotations=kueues | {KUEUE + "workload": "w"}, nodeSelector={"rack": "r1"})
-    )
-    await kube.place(
-        pod("pinned", annotations={KUEUE + "podset-required-topology": "rack"}, nodeSelector={"rack": "r1"})
-    )
+    each_job = job_sets.replicated("node", 3, 2, annotations={KUEUE + "slice-required-topology": RACK})
+    stored = await admin.create(job_sets.job_set("train", each_job))
+    pods = await job_sets.make_jobs(admin, stored, "node")
+    assert await kube.all_bound(pods) == ["a2-0", "a2-1", "b1-0", "b1-1", "b1-2", "b1-3"]
 
-    (held,) = await live_pods(admin, 1, "job-name=train")
-    await kube.waits(held, "SchedulingSkipped", "topology-required-placement of its Job train")
-    await admin.patch(train, {"metadata": {"annotations": None}})
-    await kube.bound(held)
+    leader, *_ = leader_worker_sets.group("staged", **ONE_RACK)
+    await kube.create(leader_worker_sets.lws("staged", "LeaderReady"), leader)
+    await kube.waits(leader, "SchedulingSkipped", "start in stages")
 
-    parts = [{"name": "soft", "networkTopology": {"mode": "soft"}}, {"networkTopology": {"mode": "hard"}}]
-    held = await kube.create(volcano_group("parts", 1, subGroupPolicy=parts), volcano_pod("parts", "0"))
-    await kube.waits(
-        held, "SchedulingSkipped", "spec.subGroupPolicy[1].networkTopology of its PodGroup parts"
-    )
-    whole = volcano_group("whole", 1, networkTopology={"highestTierAllowed": 1})
-    held = await kube.create(whole, volcano_pod("whole", "0"))
-    await kube.waits(held, "SchedulingSkipped", "spec.networkTopology of its PodGroup whole")
-    await admin.patch(whole, {"spec": {"networkTopology": {"mode": "soft"}}})
-    await kube.bound(held)
+
+async def test_what_cannot_be_kept_holds_the_pod_and_is_named(kube, admin):
+    await admin.install_kinds("volcano-podgroups")
+    refused = [
+        ({VOLCANO + "mode": "hard"}, "needs a HyperNode"),
+        ({VOLCANO + "highest-tier": "low"}, "which is no tier"),
+        (
+            {KAI + "topology": "net", KAI + "topology-required-placement": "row"},
+            "Topology 'net' (kai.scheduler)",
+        ),
+        ({KUEUE + "slice-required-topology": "row"}, "podset-slice-size is missing"),
+        ({KUEUE + "slice-required-topology": "row", KUEUE + "slice-size": "2"}, "this pod has none"),
+        ({KUEUE + "slice-required-topology-constraints": '[{"topology": "row", "sizes": [1]}]'}, "`sizes`"),
+        ({KUEUE + "newly-required": "row"}, "podset-newly-required (a required network topology)"),
+    ]
+    running = pod("running", {"cpu": "1"}, annotations=refused[0][0], nodeName="a1-0")
+    await kube.create(*racks(a1=1), running)
+    await kube.start_with(leaf("default"))
+    await kube.waits(await admin.create(pod("next", {"cpu": "1"})), "Unschedulable")
+
+    held = [await admin.create(pod(f"held-{n}", annotations=each)) for n, (each, _) in enumerate(refused)]
+    for body, (_, why) in zip(held, refused, strict=True):
+        await kube.waits(body, "SchedulingSkipped", why)
+    subgroup = await admin.create(pod("subgroup", labels={KAI + "subgroup-name": "a"}))
+    await kube.waits(subgroup, "SchedulingSkipped", "subgroup-name")
+    policy = {"subGroupSize": 2, "minSubGroups": 2}
+    few = await kube.create(volcano_group("few", 1, subGroupPolicy=[policy]), volcano_pod("few", "0"))
+    await kube.waits(few, "SchedulingSkipped", "spec.subGroupPolicy of its PodGroup few")
+
+    misspelt = await admin.create(pod("misspelt", annotations={"fairhorn/required-topology": "rwo"}))
+    await kube.waits(misspelt, "Unschedulable", "no node has the attribute rwo")
+    await admin.patch(misspelt, {"metadata": {"annotations": {"fairhorn/required-topology": "row"}}})
+    await kube.bound(misspelt)
+
+    by_kueue = {KUEUE + "required-topology": "unknown", "kueue.x-k8s.io/workload": "w"}
+    await kube.place(pod("placed", annotations=by_kueue, nodeSelector={"row": "a"}))
+
+    await admin.install_definition(HYPER_NODES)
+    await admin.create(hyper_node("a1", 1, "Node", exactMatch={"name": "a1-0"}))
+    await kube.bound(held[0])
+    await admin.remove_definition(HYPER_NODES)

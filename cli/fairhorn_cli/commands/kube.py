@@ -17,6 +17,7 @@ from fairhorn_cli.options import (
     TokenFile,
 )
 from fairhorn_cli.terminal import fail
+from fairhorn_contract.topology import MAX_LEVELS
 
 
 def kube(
@@ -53,6 +54,10 @@ def kube(
             "--application-per-workload", help="Make each Job or other controller an application of its own."
         ),
     ] = False,
+    topology_levels: Annotated[
+        str,
+        typer.Option(metavar="LABELS", help="The node labels of the network, widest first, with commas."),
+    ] = "",
     observe: Annotated[
         bool, typer.Option("--observe", help="Write nothing, and log what would happen to each pod.")
     ] = False,
@@ -131,6 +136,9 @@ def kube(
         if not (visibility_cert and visibility_key):
             fail("--visibility needs --visibility-cert and --visibility-key", 2)
         served = visibility, visibility_cert, visibility_key
+    levels = tuple(label.strip() for label in topology_levels.split(",") if label.strip())
+    if len(set(levels)) < len(levels) or len(levels) > MAX_LEVELS or any(" " in label for label in levels):
+        fail(f"--topology-levels takes up to {MAX_LEVELS} different node labels, with commas between", 2)
     if name and not all(name):
         fail("--name must not be empty", 2)
 
@@ -155,6 +163,7 @@ def kube(
         trust_user_annotation=trust_user_annotation,
         placeholder_pods=placeholder_pods,
         application_per_workload=application_per_workload,
+        topology_levels=levels,
     )
     around = Surroundings(
         scheduler=endpoint(scheduler, token_file, tls_ca, tls_cert, tls_key) if scheduler else None,

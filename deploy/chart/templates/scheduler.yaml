@@ -7,6 +7,7 @@
 {{- range .Values.names }}{{ $args = append $args (print "--name=" .) }}{{ end }}
 {{- with $values.ownedNodes }}{{ $args = append $args (print "--node-selector=" .) }}{{ end }}
 {{- if $values.placeholderPods }}{{ $args = append $args "--placeholder-pods" }}{{ end }}
+{{- with $values.topologyLevels }}{{ $args = append $args (print "--topology-levels=" (join "," .)) }}{{ end }}
 {{- if $values.applicationPerWorkload }}{{ $args = append $args "--application-per-workload" }}{{ end }}
 {{- if $values.trustUserAnnotation }}{{ $args = append $args "--trust-user-annotation" }}{{ end }}
 {{- if $values.observe }}{{ $args = append $args "--observe" }}{{ end }}

@@ -25,3 +25,4 @@ class Options:
     trust_user_annotation: bool = False
     placeholder_pods: bool = False
     application_per_workload: bool = False
+    topology_levels: tuple[str, ...] = ()

@@ -28,12 +28,14 @@ from fairhorn_shims.kube.outbound.waiting import WaitingReporter
 from fairhorn_shims.kube.overrides.keeper import Overrides
 from fairhorn_shims.kube.queue_status import QueueStatus
 from fairhorn_shims.kube.storage.tracker import Volumes
+from fairhorn_shims.kube.topology.network import Network
 
 log = structlog.get_logger()
 
 
 def _extensions(context: Context, mirror: Mirror, promises: Promises, devices: Devices) -> list[Extension]:
-    extensions = [Recount(context, mirror), QuotaUpdates(context, mirror), Gangs(context, mirror)]
+    extensions = [Recount(context, mirror), QuotaUpdates(context, mirror)]
+    extensions += [network := Network(context, mirror), Gangs(context, mirror, network)]
     extensions += [DisruptionBudgets(context, mirror.pods), StrandedPods(context, mirror.pods)]
     extensions += [promises, Daemons(context, mirror, promises)]
     extensions += [Volumes(context, mirror), devices]  # after gangs, whose task groups they look at

@@ -3,7 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from fairhorn_proto import admin_pb2 as admin
@@ -13,6 +13,8 @@ from fairhorn_shims.kube.gangs.successes import Successes
 from fairhorn_shims.kube.inbound.mirror import Mirror
 from fairhorn_shims.kube.objects import Pod
 from fairhorn_shims.kube.records import App, PodRecord
+from fairhorn_shims.kube.topology.positions import Position
+from fairhorn_shims.kube.topology.wishes import Wish
 from fairhorn_shims.kube.translate.applications import ApplicationSpec
 from fairhorn_shims.kube.translate.hold import SILENT, Held
 from fairhorn_shims.kubeapi import WorkQueue
@@ -37,6 +39,8 @@ class Surroundings:
     regroup: Callable[[Pod], None]
     # Whether a pod names a gang in a dialect that goes before this one.
     outranked: Callable[["Dialect", Pod], bool]
+    # The tags for the network topology that a pod of a gang asks for. None of them if it cannot be kept.
+    topology_tags: Callable[[Pod, "Gang"], Mapping[str, str]]
 
 
 class Dialect(ABC):
@@ -58,6 +62,18 @@ class Dialect(ABC):
 
     def require_supported(self, pod: Pod) -> None:  # noqa: B027
         """Raises Held if the dialect's objects ask what cannot be done for a pod, whatever its gang."""
+
+    def wishes(self, pod: Pod) -> Iterable[Wish]:
+        """What the pod's group asks of the network. May raise Held."""
+        return ()
+
+    def owners_annotations(self, pod: Pod) -> Mapping[str, str]:
+        """Those that count as the pod's own."""
+        return {}
+
+    def position(self, pod: Pod) -> Position | None:
+        """If the pod's labels do not tell it all."""
+        return None
 
     def application_for(self, record: PodRecord, spec: ApplicationSpec) -> ApplicationSpec:
         """For a pod that names no PodGroup or task group. May raise Held, unless the pod has a node."""
@@ -85,6 +101,7 @@ class Gang(ABC):
         self.app: App | None = None
         self.context = around.context
         self.mirror = around.mirror
+        self.topology_tags = around.topology_tags
         self._steps = around.steps
         self._resubmissions = 0
         self._awaits_peers = False
@@ -197,6 +214,10 @@ class Gang(ABC):
     @abstractmethod
     async def step(self) -> None:
         """Catch up with whatever has changed."""
+
+    def obstacle_to(self, wish: Wish, pod: Pod) -> tuple[str, str] | None:
+        """Why this kind of gang cannot keep a required level, and the remedy."""
+        return None
 
     def intercept(self, event: Event) -> bool:
         return False

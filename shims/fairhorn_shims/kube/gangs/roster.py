@@ -1,6 +1,7 @@
 """Knows which gang each pod and application belongs to, and passes the shim's hooks on to it."""
 
 import asyncio
+from dataclasses import replace
 
 from fairhorn_proto import admin_pb2 as admin
 from fairhorn_shims.client import Allocation, Disconnected, Event, NodeRejected, Reregistered
@@ -12,6 +13,7 @@ from fairhorn_shims.kube.gangs.pod_groups.kubernetes import Kubernetes
 from fairhorn_shims.kube.gangs.pod_groups.plugins import SchedulerPlugins
 from fairhorn_shims.kube.gangs.pod_groups.volcano import Volcano
 from fairhorn_shims.kube.gangs.task_groups.dialect import TaskGroups
+from fairhorn_shims.kube.gangs.topology import topology_tags
 from fairhorn_shims.kube.gangs.workloads.annotated import Annotated
 from fairhorn_shims.kube.gangs.workloads.gang import WorkloadGang
 from fairhorn_shims.kube.gangs.workloads.job_set import JobSets
@@ -21,7 +23,9 @@ from fairhorn_shims.kube.gangs.workloads.workload_ref import WorkloadRefs
 from fairhorn_shims.kube.inbound.mirror import Mirror
 from fairhorn_shims.kube.objects import Pod
 from fairhorn_shims.kube.records import App, PodRecord
+from fairhorn_shims.kube.topology.network import Network
 from fairhorn_shims.kube.translate.applications import ApplicationSpec
+from fairhorn_shims.kube.translate.hold import Held
 from fairhorn_shims.kubeapi import WorkQueue
 
 # A step may wait for the scheduler or the API server, and should not hold up the other gangs.
@@ -29,11 +33,14 @@ _WORKERS = 8
 
 
 class Gangs(Extension):
-    def __init__(self, context: Context, mirror: Mirror) -> None:
+    def __init__(self, context: Context, mirror: Mirror, network: Network) -> None:
+        self._network = network
         self._client = context.client
         self._pods = mirror.pods
         self._steps = WorkQueue[GangKey](self._step, workers=_WORKERS, longest_pause=15.0)
-        around = Surroundings(context, mirror, self._steps, self._gang, self._regroup, self._outranked)
+        around = Surroundings(
+            context, mirror, self._steps, self._gang, self._regroup, self._outranked, self._tags_if_any
+        )
         jobs = Jobs(context.api)
         self._job_counts = JobCounts(jobs)
         # For a pod that speaks several, the first counts.
@@ -79,6 +86,8 @@ class Gangs(Extension):
         for dialect in () if record.node else self._dialects:
             dialect.require_supported(record.pod)
         gang = self._by_pod.get(record.uid) or self._gangs.get((spec.namespace, spec.id))
+        if not record.node:
+            topology_tags(self._network, self._dialects, record.pod, gang)  # before a gang is begun for it
         if gang is None or isinstance(gang, WorkloadGang):
             for dialect in self._dialects:
                 spec = dialect.application_for(record, spec)
@@ -100,6 +109,9 @@ class Gangs(Extension):
 
     def allocation_for(self, record: PodRecord, allocation: Allocation) -> Allocation:
         gang = self._by_application.get(allocation.application_id)
+        catch_all = record.app is not None and record.app.spec.catch_all
+        if tags := self._tags_if_any(record.pod, gang, catch_all=catch_all):
+            allocation = replace(allocation, tags={**allocation.tags, **tags})
         return gang.allocation_for(record, allocation) if gang else allocation
 
     def intercept(self, event: Event) -> bool:
@@ -115,6 +127,13 @@ class Gangs(Extension):
         if response.queues or response.removed_queues:
             for dialect in self._dialects:
                 dialect.queues_changed()
+
+    def _tags_if_any(self, pod: Pod, gang: Gang | None, *, catch_all: bool = False) -> dict[str, str]:
+        """A waiting pod whose topology cannot be kept is held before it gets here."""
+        try:
+            return topology_tags(self._network, self._dialects, pod, gang, catch_all=catch_all)
+        except Held:
+            return {}
 
     def _gang_named_by(self, pod: Pod) -> Gang | None:
         for dialect in self._dialects:

@@ -22,7 +22,6 @@ from fairhorn_contract.constraints import (
 from fairhorn_contract.constraints import Affinity as PeerAffinity
 from fairhorn_shims.kube import objects
 from fairhorn_shims.kube.objects import Affinity, Pod, PodAffinityTerm, PodSpec, SpreadConstraint
-from fairhorn_shims.kube.translate import topology
 from fairhorn_shims.kube.translate.features import feature_matches
 from fairhorn_shims.kube.translate.hold import Held, unsupported
 from fairhorn_shims.kube.translate.matches import (
@@ -83,7 +82,6 @@ def pending_constraints(
     spec = pod.spec
     if spec.resource_claims:
         raise unsupported("spec.resourceClaims", "dynamic resource allocation")
-    topology.hold_for(topology.of_pod(pod))
     nodes = _node_matches(spec)
     constraints = msgspec.structs.replace(
         placed_constraints(pod, namespace_labels, volumes),

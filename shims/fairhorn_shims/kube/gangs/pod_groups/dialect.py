@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 from fairhorn_shims.kube.gangs.base import Dialect, Gang, Surroundings
 from fairhorn_shims.kube.gangs.pod_groups.source import Source
 from fairhorn_shims.kube.objects import Pod, PriorityClass, Quantities
-from fairhorn_shims.kube.translate.topology import NetworkTopology, SubGroupPolicy
+from fairhorn_shims.kube.topology.wishes import NetworkTopology, SubGroupPolicy
 from fairhorn_shims.kubeapi import Informer, KubeObject, ObjectMeta, Refused, Resource, Struct, WorkQueue
 from fairhorn_shims.kubeapi.statusdiff import Status
 

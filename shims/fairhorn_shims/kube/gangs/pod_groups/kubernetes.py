@@ -1,13 +1,13 @@
 """The PodGroup of Kubernetes itself, from 1.36 on."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from fairhorn_shims.kube.gangs.base import Gang, GangKey, Surroundings
 from fairhorn_shims.kube.gangs.pod_groups.dialect import PodGroup, PodGroups, PodGroupSpec
 from fairhorn_shims.kube.gangs.pod_groups.gang import PodGroupGang
 from fairhorn_shims.kube.objects import Part, Pod
-from fairhorn_shims.kube.translate import topology
+from fairhorn_shims.kube.topology.wishes import SchedulingConstraints, Wish, of_kubernetes_group
 from fairhorn_shims.kube.translate.applications import YUNIKORN
 from fairhorn_shims.kube.translate.hold import unsupported
 from fairhorn_shims.kubeapi import Informer, Resource
@@ -41,7 +41,7 @@ class Policy(Part, frozen=True):
 
 class _Spec(PodGroupSpec):
     scheduling_policy: Policy = Policy()
-    scheduling_constraints: topology.SchedulingConstraints | None = None
+    scheduling_constraints: SchedulingConstraints | None = None
     resource_claims: tuple[Part, ...] = ()
     parent_composite_pod_group_name: str = ""
 
@@ -125,7 +125,10 @@ class Kubernetes(PodGroups):
             raise unsupported(f"spec.parentCompositePodGroupName {of_group}", "a gang of gangs")
         if spec.resource_claims:
             raise unsupported(f"spec.resourceClaims {of_group}", "dynamic resource allocation")
-        topology.hold_for(topology.of_kubernetes_group(name, spec.scheduling_constraints))
+
+    def wishes(self, pod: Pod) -> Iterable[Wish]:
+        group = self._groups.get(pod.metadata.namespace, name) if (name := self.group_name(pod)) else None
+        return of_kubernetes_group(name, group.spec.scheduling_constraints) if group and group.spec else ()
 
     def status(self, group: PodGroup, _: object, stored: Status) -> Status | None:
         """Once true, the condition stays so. A group with no pods may be another scheduler's."""

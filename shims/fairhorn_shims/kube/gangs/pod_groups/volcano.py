@@ -1,7 +1,7 @@
 """Volcano's PodGroup. Operators create no pods until its phase says that the group is admitted."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from fairhorn_shims.kube.gangs.base import Gang, GangKey, Surroundings
 from fairhorn_shims.kube.gangs.pod_groups.admission import Admission
@@ -10,7 +10,7 @@ from fairhorn_shims.kube.gangs.pod_groups.gang import PodGroupGang
 from fairhorn_shims.kube.gangs.pod_groups.late import LateGroups
 from fairhorn_shims.kube.objects import Pod
 from fairhorn_shims.kube.records import PodRecord
-from fairhorn_shims.kube.translate import topology
+from fairhorn_shims.kube.topology.wishes import Wish, of_volcano_group
 from fairhorn_shims.kube.translate.applications import ApplicationSpec
 from fairhorn_shims.kubeapi import KubeObject, resources
 from fairhorn_shims.kubeapi.statusdiff import Status
@@ -37,11 +37,12 @@ class Volcano(PodGroups):
     def group_name(self, pod: Pod) -> str:
         return pod.metadata.annotations.get("scheduling.k8s.io/group-name", "")
 
-    def require_supported(self, pod: Pod) -> None:
+    def wishes(self, pod: Pod) -> Iterable[Wish]:
         name = self.group_name(pod)
-        if group := self.informer.get(pod.metadata.namespace, name):
-            wants = group.wants
-            topology.hold_for(topology.of_volcano_group(name, wants.network_topology, wants.sub_group_policy))
+        if (group := self.informer.get(pod.metadata.namespace, name)) is None:
+            return ()
+        wants = group.wants
+        return of_volcano_group(pod, name, wants.min_member, wants.network_topology, wants.sub_group_policy)
 
     def role(self, pod: Pod) -> str:
         return _setting(pod, "volcano.sh/task-spec")

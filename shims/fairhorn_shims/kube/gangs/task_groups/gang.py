@@ -33,6 +33,7 @@ from fairhorn_shims.kube.gangs.task_groups.template import request_of
 from fairhorn_shims.kube.objects import Pod
 from fairhorn_shims.kube.outbound.waiting import MORE_NODES_WOULD_HELP, NOTHING_TO_SAY
 from fairhorn_shims.kube.records import PodRecord
+from fairhorn_shims.kube.topology.wishes import Wish
 from fairhorn_shims.kube.translate.applications import ApplicationSpec
 from fairhorn_shims.kube.translate.hold import SILENT, SKIPPED, UNSCHEDULABLE, Held
 from fairhorn_shims.kube.translate.resources import Resources, capped, effective_request
@@ -160,6 +161,10 @@ class TaskGroupGang(Gang):
         is_member = group in plan.definition.groups and not record.pod.terminating
         originator = record.uid == plan.originator.uid
         return replace(allocation, task_group=group if is_member else "", originator=originator)
+
+    def obstacle_to(self, wish: Wish, pod: Pod) -> tuple[str, str] | None:
+        remedy = "Make a gang of the pods with fairhorn/gang-min or a PodGroup instead."
+        return ("the placeholders of task groups belong to no slice", remedy) if wish.is_slice else None
 
     def asks_wait(self, asks: admin.WaitingAsks) -> None:
         if self._stage is _Stage.WAITING and asks.reason not in NOTHING_TO_SAY:

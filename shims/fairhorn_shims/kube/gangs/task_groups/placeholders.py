@@ -3,7 +3,7 @@
 import itertools
 from collections import Counter
 
-from fairhorn_contract.tags import CONSTRAINTS, CREATION_TIME, POD_NAMESPACE
+from fairhorn_contract.tags import CONSTRAINTS, CREATION_TIME, PARTS, POD_NAMESPACE
 from fairhorn_shims.client import Allocation
 from fairhorn_shims.kube.gangs.base import Gang
 from fairhorn_shims.kube.gangs.task_groups import template
@@ -53,8 +53,13 @@ class Placeholders:
         return wanted - present
 
     def like(self, first: PodRecord, allocation: Allocation) -> Allocation:
-        """A placeholder stands in line, preempts and is preempted as the gang's first pod would."""
+        """A placeholder stands in line, preempts and is preempted as the gang's first pod would.
+
+        It keeps to that pod's topology too, unless its task group's annotations give one.
+        """
         originator, tags = first.pod, dict(allocation.tags)
+        if PARTS not in tags and (parts := self._gang.topology_tags(originator, self._gang).get(PARTS)):
+            tags[PARTS] = parts
         if created := owned_tags(originator, placed=True).get(CREATION_TIME):
             tags[CREATION_TIME] = created + first.fraction_of_second
         return Allocation(
@@ -77,7 +82,7 @@ class Placeholders:
         pod = template.imagined_pod(gang.id, group, originator.pod)
         limits = constraints.pending_constraints(pod, namespace.labels if namespace else {})
         tags = {POD_NAMESPACE: gang.namespace, CONSTRAINTS: limits.encode()}
-        tags |= preference_tags(pod)
+        tags |= {**preference_tags(pod), **gang.topology_tags(pod, gang)}
         request = template.request_of(group)
         for _ in range(count):
             key = f"tg-{gang.app.id[:256]}-{group.name}-{next(self._numbers)}"

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from fairhorn_shims.kube.gangs.base import GangKey
 from fairhorn_shims.kube.gangs.pod_groups.dialect import PodGroup, PodGroupSpec
@@ -10,6 +10,7 @@ from fairhorn_shims.kube.gangs.pod_groups.gang import PodGroupGang
 from fairhorn_shims.kube.gangs.workloads.jobs import Job
 from fairhorn_shims.kube.objects import Pod
 from fairhorn_shims.kube.records import PodRecord
+from fairhorn_shims.kube.topology.wishes import Wish
 from fairhorn_shims.kube.translate.applications import ApplicationSpec
 from fairhorn_shims.kube.translate.hold import Held
 from fairhorn_shims.kubeapi import ObjectMeta
@@ -31,6 +32,8 @@ class Membership:
     """The names of the objects that all this depends on."""
     obstacle: tuple[str, str] | None = None
     """Why the pod is held, and the remedy."""
+    splits: Literal["", "workload", "template"] = ""
+    """What its stages divide. A leader alone counts as a divided template."""
 
     @property
     def name(self) -> str:
@@ -95,6 +98,15 @@ class WorkloadGang(PodGroupGang):
                     "no pod of its gang gives a size", "Give one of them the annotation fairhorn/gang-min."
                 )
         return super().application_for(record, spec)
+
+    def obstacle_to(self, wish: Wish, pod: Pod) -> tuple[str, str] | None:
+        """Each stage finds a domain of its own."""
+        membership = self._memberships.get(pod.metadata.uid)
+        splits = membership.splits if membership else ""
+        if splits == "template" or (splits and wish.spans_templates):
+            remedy = "Have them all made at once, or require the level only of pods that are."
+            return "the pods that it binds start in stages, each of which is a gang of its own", remedy
+        return None
 
     async def step(self) -> None:
         if self._outdated:

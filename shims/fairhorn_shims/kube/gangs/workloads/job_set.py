@@ -2,15 +2,18 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from typing import Final
 
 import msgspec
 
+from fairhorn_contract.tags import RANK
 from fairhorn_shims.kube.gangs.base import Surroundings
 from fairhorn_shims.kube.gangs.successes import total
 from fairhorn_shims.kube.gangs.workloads.dialect import Workloads
 from fairhorn_shims.kube.gangs.workloads.gang import Membership, WorkloadGang
 from fairhorn_shims.kube.gangs.workloads.jobs import Job, Jobs
 from fairhorn_shims.kube.objects import Part, Pod, PodSpec
+from fairhorn_shims.kube.topology.positions import Position, index_in, position_of
 from fairhorn_shims.kube.translate.workloads import distinct_name
 from fairhorn_shims.kubeapi import Informer, KubeObject, ObjectMeta, Resource
 
@@ -19,6 +22,7 @@ _NAME = "jobset.sigs.k8s.io/jobset-name"
 _UID = "jobset.sigs.k8s.io/jobset-uid"
 _ATTEMPT = "jobset.sigs.k8s.io/restart-attempt"
 _ROLE = "jobset.sigs.k8s.io/replicatedjob-name"
+_JOB_INDEX = "jobset.sigs.k8s.io/job-index"
 _EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
 _BY_NODE_SELECTOR = "alpha.jobset.sigs.k8s.io/node-selector"
 _INDEX = "batch.kubernetes.io/job-completion-index"
@@ -116,9 +120,20 @@ class JobSets(Workloads):
         followers = sum(job.replicas * job_set.followers(job) for job in stage)
         is_led = any(job.name == role and job_set.followers(job) for job in stage)
         if is_led and pod.metadata.annotations.get(_INDEX) != "0":
-            return Membership(run, f"{stage[0].name}:followers", followers, (name,))
+            return Membership(run, f"{stage[0].name}:followers", followers, (name,), splits="template")
         size = sum(job.replicas * job.pods_per_job for job in stage) - followers
-        return Membership(run, stage[0].name, max(size, 1), (name,))
+        is_all = len(stage) == len(job_set.spec.replicated_jobs) and not followers
+        splits: Final = "template" if is_led else "" if is_all else "workload"
+        return Membership(run, stage[0].name, max(size, 1), (name,), splits=splits)
+
+    def position(self, pod: Pod) -> Position | None:
+        job_set, own, earlier = self.owner(pod), position_of(pod), 0
+        for job in job_set.spec.replicated_jobs if job_set and RANK not in pod.metadata.annotations else ():
+            if job.name == own.role and own.ordinal is not None:
+                index = (index_in(pod, _JOB_INDEX) or 0) * job.pods_per_job + own.ordinal
+                return Position(job.name, index, earlier, job.pods_per_job)
+            earlier += job.replicas * job.pods_per_job
+        return None
 
     def owner(self, pod: Pod) -> JobSet | None:
         labels = pod.metadata.labels

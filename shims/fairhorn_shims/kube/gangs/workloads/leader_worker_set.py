@@ -51,7 +51,7 @@ class LeaderWorkerSets(Workloads):
         is_staged = _EXCLUSIVE in annotations or (owner and owner.spec.startup_policy == "LeaderReady")
         if is_staged or (other and self.around.outranked(self, other)):
             stage, size = ("leader", 1) if is_leader else ("workers", max(size - 1, 1))
-            return Membership(run, stage, size, subjects)
+            return Membership(run, stage, size, subjects, splits="template" if is_leader else "workload")
         # Without the set, only a worker can show that workers do not wait for their leader to run.
         in_doubt = size > 1 and owner is None and other is None
         return Membership(run, "", size, subjects, self.not_found(name) if in_doubt else None)

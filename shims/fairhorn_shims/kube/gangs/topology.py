@@ -1,0 +1,35 @@
+"""Gathers what a pod, its owners and its PodGroup ask of the network."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from fairhorn_shims.kube.gangs.base import Dialect, Gang
+from fairhorn_shims.kube.objects import Pod
+from fairhorn_shims.kube.topology import wishes
+from fairhorn_shims.kube.topology.network import Network
+from fairhorn_shims.kube.topology.positions import position_of
+from fairhorn_shims.kube.translate.hold import Held
+from fairhorn_shims.kube.translate.workloads import workload_id
+
+
+def topology_tags(
+    network: Network, dialects: Sequence[Dialect], pod: Pod, gang: Gang | None, *, catch_all: bool = False
+) -> dict[str, str]:
+    """Raises Held for a requirement that cannot be kept. Unrelated pods meet in a `catch_all` application."""
+    found = [wish for dialect in dialects for wish in dialect.wishes(pod)]
+    from_owners = {key: text for dialect in dialects for key, text in dialect.owners_annotations(pod).items()}
+    if not (found or from_owners or wishes.may_be_on(pod)):
+        return {}
+    position = next(filter(None, (dialect.position(pod) for dialect in dialects)), None) or position_of(pod)
+    found += wishes.of_pod(pod, position, from_owners)
+    for wish in found:
+        if gang and wish.is_hard and (obstacle := gang.obstacle_to(wish, pod)):
+            raise Held(f"{wish.field} cannot be kept: {obstacle[0]}", obstacle[1])
+    if catch_all:
+        found = [_for_its_workload(wish, pod) for wish in found]
+    return network.tags(found, position.rank)
+
+
+def _for_its_workload(wish: wishes.Wish, pod: Pod) -> wishes.Wish:
+    size = wish.size if pod.metadata.controller else 1
+    return replace(wish, name=f"{workload_id(pod)} {wish.name}".strip(), size=size)
