@@ -1,7 +1,7 @@
 import argparse
 from importlib import import_module
 
-_SUITES = ["service", "hard_cases", "long_steps", "binding", "backfill", "history"]
+_SUITES = ["service", "hard_cases", "long_steps", "binding", "backfill", "topology", "history"]
 
 parser = argparse.ArgumentParser(
     prog="python -m benchmarks", description="Run on an otherwise idle Linux machine."

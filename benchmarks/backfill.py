@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate
 from math import ceil, log
+from typing import NamedTuple
 
 from fairhorn_cli.simulator.measures import capacity_of, figures, measure
 from fairhorn_cli.simulator.model import GPU, Job, Node
@@ -33,9 +34,18 @@ HEADER = ["LOAD", "SEED", "JOBS", "GANGS", "BACKFILL", "USE WHILE ARRIVING", "US
 HEADER += [f"{kind} {wait}" for kind in ("GANG", "SMALL") for wait in ("MEDIAN", "P95", "WORST")]
 
 
-def draw_job(chance: random.Random, name: str) -> Job:
-    if chance.random() < 0.02:
-        count, gpus = chance.choice([8, 16, 32]), 8
+class Mix(NamedTuple):
+    gpus: int  # in the cluster
+    gangs: float  # the part of all jobs
+    gang_sizes: Sequence[int]
+
+
+MIX = Mix(CAPACITY[GPU], 0.02, (8, 16, 32))
+
+
+def draw_job(chance: random.Random, name: str, mix: Mix) -> Job:
+    if chance.random() < mix.gangs:
+        count, gpus = chance.choice(mix.gang_sizes), 8
         runtime = min(chance.lognormvariate(log(2 * HOUR), 0.8), 24 * HOUR)
     else:
         count, gpus = 1, chance.choice([1, 1, 1, 2, 2, 4, 8])
@@ -53,13 +63,13 @@ def draw_job(chance: random.Random, name: str) -> Job:
     )
 
 
-def workload(seed: int, load: float, days: float) -> list[Job]:
+def workload(seed: int, load: float, days: float, mix: Mix = MIX) -> list[Job]:
     """Jobs that ask for `load` times the GPU time that the cluster has in `days`, and arrive within them."""
     chance = random.Random(seed)
     jobs: list[Job] = []
     work = 0.0
-    while work < load * CAPACITY[GPU] * days * 24 * HOUR:
-        jobs.append(job := draw_job(chance, f"job-{len(jobs)}"))
+    while work < load * mix.gpus * days * 24 * HOUR:
+        jobs.append(job := draw_job(chance, f"job-{len(jobs)}", mix))
         work += job.runtime * job.count * job.resources[GPU]
     times = list(accumulate(chance.expovariate(1) for _ in jobs))
     return [

@@ -1,6 +1,6 @@
 """What is simulated. Times are seconds; `vcore` is in thousandths and `memory` in bytes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 GPU = "nvidia.com/gpu"
@@ -11,6 +11,11 @@ class Node:
     name: str
     capacity: Mapping[str, int]
     attributes: Mapping[str, str] = field(default_factory=dict)
+    levels: tuple[str, ...] = ()  # the attributes that describe the network, widest first
+
+
+def levels_of(nodes: Sequence[Node]) -> tuple[str, ...]:
+    return nodes[0].levels if nodes else ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -30,6 +35,10 @@ class Job:
     user: str = ""
     groups: tuple[str, ...] = ()
     constraints: str = ""  # as in the tag fairhorn/constraints
+    required_topology: str = ""
+    preferred_topology: str = ""
+    slice_topology: str = ""  # required of each `slice_size` tasks
+    slice_size: int = 0
 
     @property
     def overruns(self) -> bool:

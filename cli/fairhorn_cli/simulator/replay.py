@@ -2,12 +2,13 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from heapq import heappop, heappush
 from itertools import count
 from math import inf
 
-from fairhorn_contract.tags import CONSTRAINTS, GANG_MIN, MAX_RUNTIME, NAMESPACE
+from fairhorn_contract.tags import CONSTRAINTS, GANG_MIN, MAX_RUNTIME, NAMESPACE, PARTS, RANK, TOPOLOGY
+from fairhorn_contract.topology import Part, Topology, encode_parts
 from fairhorn_scheduler import (
     ApplicationSpec,
     AskSpec,
@@ -19,7 +20,7 @@ from fairhorn_scheduler import (
     Termination,
 )
 
-from .model import Job, Node
+from .model import Job, Node, levels_of
 
 NO_QUEUE = "(rejected)"
 _FUTILE_PREEMPTIONS = 1000  # of one task, with no job arriving or ending between them
@@ -89,6 +90,7 @@ class _Replay:
         self._partition = partition_of(config)
         (self._reader,) = (each for each in self._core.reader.partitions() if each.name == self._partition)
         self._backfill = backfill
+        self._levels = levels_of(nodes)
         self._active: dict[str, _Active] = {}
         self._endings: list[tuple[float, int, _Active, Stint]] = []
         self._numbers = count()
@@ -142,6 +144,8 @@ class _Replay:
         tags = {NAMESPACE: job.namespace or job.queue or "default"}
         if active.gang > 1:
             tags[GANG_MIN] = str(active.gang)
+        if job.required_topology or job.preferred_topology:
+            tags[TOPOLOGY] = Topology(self._levels, job.required_topology, job.preferred_topology).encode()
         try:
             self._core.add_application(
                 self._partition, ApplicationSpec(job.name, job.queue, job.user or "nobody", job.groups, tags)
@@ -149,9 +153,18 @@ class _Replay:
             if accepted := self._reader.application(job.name):
                 active.history.queue = accepted.queue
             for task in active.asked:
-                self._core.submit(self._partition, job.name, str(task), active.spec)
+                self._core.submit(self._partition, job.name, str(task), self._spec_of(active, task))
         except Rejected as rejection:
             self._end(active, str(rejection))
+
+    def _spec_of(self, active: _Active, task: int) -> AskSpec:
+        job, spec = active.job, active.spec
+        if not job.slice_size:
+            return spec
+        number = task // job.slice_size
+        size = min(job.slice_size, job.count - number * job.slice_size)
+        part = Part(self._levels, job.slice_topology, name=str(number), size=size)
+        return replace(spec, tags={**spec.tags, PARTS: encode_parts([part]), RANK: str(task)})
 
     def _settle(self) -> None:
         busy = True
@@ -184,7 +197,7 @@ class _Replay:
         stint.end, stint.preempted = self._core.now, True
         active.asked[task] = self._core.now
         self._core.release(self._partition, active.job.name, str(task), Termination.PREEMPTED_BY_SCHEDULER)
-        self._core.submit(self._partition, active.job.name, str(task), active.spec)
+        self._core.submit(self._partition, active.job.name, str(task), self._spec_of(active, task))
         times = self._preempted_in_vain[active, task] = self._preempted_in_vain.get((active, task), 0) + 1
         if times >= _FUTILE_PREEMPTIONS:
             active.history.left_waiting = list(active.asked.values())

@@ -6,7 +6,7 @@ from typing import TypeVar
 from fairhorn_contract.bounds import MAX_ASKS, MAX_NODES
 from fairhorn_contract.text import quote
 
-from ..model import Job, Node
+from ..model import Job, Node, levels_of
 from . import alibaba, history, plain, swf
 from .source import InputError, Source
 from .table import read_table
@@ -30,7 +30,17 @@ def read_jobs(source: Source, nodes: Sequence[Node]) -> list[Job]:
     else:
         table = read_table(source, *_JOB_READERS)
         found = _JOB_READERS[table.layout](table)
-    return list(_checked(source, found, "job", MAX_ASKS))
+    return list(_checked(source, _of_known_levels(source, found, levels_of(nodes)), "job", MAX_ASKS))
+
+
+def _of_known_levels(
+    source: Source, found: Iterable[tuple[int, Job]], levels: Sequence[str]
+) -> Iterator[tuple[int, Job]]:
+    for line, job in found:
+        for column in plain.LEVEL_COLUMNS:
+            if (level := getattr(job, column)) and level not in levels:
+                raise source.error(line, f"{column}: the nodes have no column {quote(f'attribute:{level}')}")
+        yield line, job
 
 
 def _checked(source: Source, found: Iterable[tuple[int, _Item]], noun: str, most: int) -> Iterator[_Item]:

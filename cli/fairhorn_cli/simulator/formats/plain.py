@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
+from fairhorn_contract.topology import MAX_LEVELS
 from fairhorn_contract.units import parse_quantity
 
 from ..model import GPU, Job, Node
@@ -10,6 +11,8 @@ from .table import Layout, Row, Table
 from .values import is_date, moment, seconds, whole
 
 _PREFIX = "resource:"
+_ATTRIBUTE = "attribute:"
+LEVEL_COLUMNS = ("required_topology", "preferred_topology", "slice_topology")
 _RESOURCES = ("vcore", "memory", GPU)
 _RESOURCE_ALIASES = {"cpu": "vcore", "cpus": "vcore", "cores": "vcore", "gpu": GPU, "gpus": GPU}
 _SPREADSHEET_DAYS = range(36526, 54789)  # how they number the days of 2000 to 2049
@@ -17,6 +20,10 @@ _SPREADSHEET_DAYS = range(36526, 54789)  # how they number the days of 2000 to 2
 
 def _is_other_resource(title: str) -> bool:
     return title.lower().startswith(_PREFIX)
+
+
+def _is_attribute(title: str) -> bool:
+    return title.lower().startswith(_ATTRIBUTE)
 
 
 JOBS = Layout(
@@ -30,12 +37,19 @@ JOBS = Layout(
         "gang",
         "priority",
         "declared_runtime",
+        *LEVEL_COLUMNS,
+        "slice_size",
         *_RESOURCES,
     ),
     aliases={"submit_time": "submit", "gang_size": "gang", **_RESOURCE_ALIASES},
     is_extra=_is_other_resource,
 )
-NODES = Layout(("node",), ("count", *_RESOURCES), _RESOURCE_ALIASES, _is_other_resource)
+NODES = Layout(
+    ("node",),
+    ("count", *_RESOURCES),
+    _RESOURCE_ALIASES,
+    lambda title: _is_other_resource(title) or _is_attribute(title),
+)
 
 
 def jobs(table: Table) -> Iterator[tuple[int, Job]]:
@@ -51,6 +65,9 @@ def jobs(table: Table) -> Iterator[tuple[int, Job]]:
         count = row.value("count", partial(whole, least=1), gang or 1)
         if gang > count:
             raise row.error(f"a gang of {gang} needs a count of at least {gang}, not {count}")
+        slice_size = row.value("slice_size", whole, 0)
+        if bool(slice_size) != bool(row.text("slice_topology")):
+            raise row.error("slice_topology and slice_size go together")
         job = Job(
             name=row.text("job"),
             submit=submit,
@@ -64,6 +81,10 @@ def jobs(table: Table) -> Iterator[tuple[int, Job]]:
             namespace=row.text("namespace"),
             user=row.text("user"),
             groups=tuple(row.text("groups").replace(",", " ").split()),
+            required_topology=row.text("required_topology"),
+            preferred_topology=row.text("preferred_topology"),
+            slice_topology=row.text("slice_topology"),
+            slice_size=slice_size,
         )
         yield row.line, job
     if any(each % 1 for each in submits) and all(int(each) in _SPREADSHEET_DAYS for each in submits):
@@ -76,10 +97,26 @@ def jobs(table: Table) -> Iterator[tuple[int, Job]]:
 
 def nodes(table: Table) -> Iterator[tuple[int, Node]]:
     resources = _Resources(table)
+    columns = list(filter(_is_attribute, table.columns))
+    levels = tuple(column[len(_ATTRIBUTE) :].strip() for column in columns)
+    if len({"", *levels}) <= len(levels) or len(levels) > MAX_LEVELS:
+        cause = f"each attribute needs a name and one column, and there may be {MAX_LEVELS}"
+        raise table.source.error(table.header_line, cause)
     for row in table.rows():
+        attributes = {
+            level: row.text(each) for level, each in zip(levels, columns, strict=True) if row.text(each)
+        }
         name, capacity, count = row.text("node"), resources.of(row), row.value("count", whole, 1)
         for number in range(1, count + 1):
-            yield row.line, Node(name if count == 1 else f"{name}-{number:0{len(str(count))}}", capacity)
+            yield (
+                row.line,
+                Node(
+                    name if count == 1 else f"{name}-{number:0{len(str(count))}}",
+                    capacity,
+                    attributes,
+                    levels,
+                ),
+            )
 
 
 class _Resources:

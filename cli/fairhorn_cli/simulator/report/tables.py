@@ -31,13 +31,14 @@ def length(seconds: float | None) -> str:
 
 def results(runs: Sequence[Run]) -> Table:
     """One run gets a row for each queue. Several get a column each."""
-    measures = list(_cells(runs[0].total))
+    levels = list(dict.fromkeys(level for run in runs for level in run.total.domains))
+    measures = list(_cells(runs[0].total, levels))
     for rare in ("timed out", "never finished"):
-        if all(_cells(run.total)[rare] == "0" for run in runs):
+        if all(_cells(run.total, ())[rare] == "0" for run in runs):
             measures.remove(rare)
     queues = [*sorted({queue for run in runs for queue in run.queues}), TOTAL]
     cells = [
-        {queue: _cells(figures) for queue, figures in (run.queues | {TOTAL: run.total}).items()}
+        {queue: _cells(figures, levels) for queue, figures in (run.queues | {TOTAL: run.total}).items()}
         for run in runs
     ]
     if len(runs) == 1:
@@ -87,14 +88,15 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:_MOST_NAMES]) + more
 
 
-def _cells(figures: Figures) -> dict[str, str]:
-    wait = figures.wait_of_all
+def _cells(figures: Figures, levels: Sequence[str]) -> dict[str, str]:
+    wait, spans = figures.wait_of_all, figures.domains
     return {
         "jobs": str(figures.jobs),
         **{f"{resource} use": f"{part:.1%}" for resource, part in figures.utilisation.items()},
         "median wait": length(wait.median) if wait else "-",
         "p95 wait": length(wait.p95) if wait else "-",
         "worst wait": length(wait.worst) if wait else "-",
+        **{f"{each} per gang": f"{spans[each].mean:.2f}" if each in spans else "-" for each in levels},
         "preemptions": str(figures.preemptions),
         "timed out": str(figures.timed_out),
         "never finished": str(figures.never_finished),
