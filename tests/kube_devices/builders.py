@@ -75,9 +75,9 @@ def using(name, *claims, **fields):
     return pod(name, resourceClaims=entries, **fields)
 
 
-def claimant(name, *requests, devices=None, **fields):
+def claimant(name, *wanted, devices=None, **fields):
     """A claim, and a pod of the same name that uses it."""
-    own = claim(name, *requests, namespace=fields.get("namespace"), **(devices or {}))
+    own = claim(name, *wanted, namespace=fields.get("namespace"), **(devices or {}))
     return own, using(name, **fields)
 
 

@@ -1,0 +1,121 @@
+"""No device is given twice, whatever becomes of a write."""
+
+from tests.cluster.admin import AdminError
+from tests.cluster.builders import pod
+from tests.cluster.waiting import eventually
+from tests.kube_devices.builders import (
+    allocate,
+    claim,
+    claimant,
+    deallocate,
+    device_class,
+    given,
+    gpu_node,
+    using,
+)
+
+GANG = {"fairhorn/gang": "train", "fairhorn/gang-min": "3"}
+
+
+def status_of(name):
+    return f"/resourceclaims/{name}/status$"
+
+
+async def lands(admin, request):
+    """Deliver a request that the proxy kept back. False if the API server refuses it as out of date."""
+    headers = {"Content-Type": "application/json-patch+json"}
+    try:
+        await admin.request("PATCH", request.path, request.body, headers=headers)
+    except AdminError as error:
+        assert error.status == 409
+        return False
+    return True
+
+
+async def test_writes_that_conflict_break_or_go_unseen_end_in_one_allocation(kube, admin, proxy):
+    names = "edited", "lost", "late", "none"
+    await kube.create(device_class(), *gpu_node("a", 3), *map(claim, names))
+    await kube.started(via=proxy)
+    proxy.hold_events(lambda _, body: body["kind"] == "ResourceClaim")
+    await admin.patch(claim("edited"), {"metadata": {"finalizers": ["example.com/other"]}})
+    proxy.fail("PATCH", status_of("lost"), "reset", applied=True)
+    proxy.fail("PATCH", status_of("late"), 504)
+    pods = [await admin.create(using(name)) for name in names]
+    for each in pods[:3]:
+        await kube.bound(each)
+    await kube.waits(pods[3], "Unschedulable")
+    assert sorted((await given(admin)).values()) == [["a/gpu-0"], ["a/gpu-1"], ["a/gpu-2"]]
+    assert "example.com/other" in (await admin.get(claim("edited")))["metadata"]["finalizers"]
+
+
+async def test_a_write_in_doubt_keeps_its_device_until_it_can_no_longer_land(kube, admin, proxy):
+    await kube.create(device_class(), *gpu_node("a", 1))
+    unanswered = proxy.fail("PATCH", status_of("first"), 504, times=None)
+    shim = await kube.started(via=proxy)
+    first = await kube.create(*claimant("first"))
+    await eventually(lambda: unanswered.hits)
+    fence = proxy.fail("PATCH", "/resourceclaims/first$", 504, times=None)
+    second = await kube.create(*claimant("second"))
+    await admin.delete(first)
+    await eventually(lambda: fence.hits > 2)
+    assert not proxy.writes("/resourceclaims/second")
+    stalled = proxy.fail("PATCH", status_of("second"), "stall")
+    fence.lift()
+    await eventually(lambda: stalled.hits)
+    assert not await lands(admin, proxy.writes(status_of("first"))[0])
+
+    # The same goes for the write of a leader that has died.
+    shim.kill()
+    await admin.delete(second)
+    third = await kube.create(*claimant("third"))
+    await kube.started()
+    await kube.bound(third)
+    assert not await lands(admin, proxy.writes(status_of("second"))[0])
+    assert await given(admin) == {"third": ["a/gpu-0"]}
+
+
+async def test_a_device_that_another_scheduler_takes_meanwhile_is_given_up(kube, admin, proxy):
+    await kube.create(device_class(), *gpu_node("a", 1), claim("theirs"))
+    slow = proxy.fail("PATCH", status_of("ours"), "stall")
+    await kube.started(via=proxy)
+    ours = await kube.create(*claimant("ours"))
+    await eventually(lambda: slow.hits)
+    await allocate(admin, "theirs", "a", "gpu-0")
+    slow.lift()
+    await kube.waits(ours, "Unschedulable")
+    assert await given(admin) == {"theirs": ["a/gpu-0"]}
+    assert "finalizers" not in (await admin.get(claim("ours")))["metadata"]
+    await deallocate(admin, "theirs")
+    await kube.bound(ours)
+
+
+async def test_a_refused_bind_gives_the_claim_back(kube, admin, proxy):
+    await kube.create(device_class(), *gpu_node("a", 1))
+    proxy.fail("POST", "/pods/refused/binding$", 403, times=None)
+    await kube.started(via=proxy)
+    await kube.waits(await kube.create(*claimant("refused")), "SchedulerError", "binding was refused")
+    await kube.bound(await kube.create(*claimant("next")))
+    assert await given(admin) == {"next": ["a/gpu-0"]}
+
+
+async def test_a_gang_writes_no_claim_until_it_is_placed_and_binds_none_until_all_are_written(
+    kube, admin, proxy
+):
+    async def nothing_is_kept():
+        return not await given(admin)
+
+    await kube.create(device_class(), *gpu_node("a", 1), launcher := pod("launcher", annotations=GANG))
+    workers = [await kube.create(*claimant(f"w{n}", annotations=GANG)) for n in range(2)]
+    await kube.started(via=proxy)
+    await kube.waits(workers[0], "Unschedulable")
+    assert not proxy.writes("/resourceclaims/")
+
+    refusal = proxy.fail("PATCH", status_of("w1"), 422, times=None)
+    await kube.create(*gpu_node("b", 1))
+    await kube.waits(workers[1], "SchedulerError", "cannot be reserved")
+    await eventually(nothing_is_kept)
+    assert not proxy.writes("/binding$")
+    refusal.lift()
+    for each in (launcher, *workers):
+        await kube.bound(each)
+    assert all(each.path.endswith("/binding") for each in proxy.writes("/resourceclaims/|/binding$")[-3:])

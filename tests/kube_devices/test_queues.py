@@ -1,0 +1,81 @@
+"""Devices count against quotas and guarantees."""
+
+from tests.cluster.builders import config_map, node, pod
+from tests.kube.bench import queues
+from tests.kube_devices.builders import (
+    claim,
+    claimant,
+    deallocate,
+    device_class,
+    given,
+    gpu_node,
+    request,
+    resource_slice,
+    shareable,
+    using,
+)
+
+GPU = "nvidia.com/gpu"
+
+
+def configs(*leaves):
+    return config_map("yunikorn-configs", {"queues.yaml": queues(*leaves)})
+
+
+def of(queue, application="job"):
+    return {"labels": {"queue": f"root.{queue}", "applicationId": f"{queue}-{application}"}}
+
+
+async def test_a_claim_is_charged_once_for_as_long_as_any_of_its_pods_runs_and_a_share_in_part(kube, admin):
+    capped = [{"name": name, "resources": {"max": {GPU: 1}}} for name in ("whole", "parts")]
+    await kube.create(configs(*capped), device_class(), *gpu_node("a", 2), *gpu_node("b", 2), claim("shared"))
+    gang = {
+        "annotations": {"fairhorn/gang": "g", "fairhorn/gang-min": "3"},
+        "labels": {"queue": "root.whole"},
+    }
+    sharers = [await admin.create(using(f"s{n}", "shared", **gang)) for n in range(3)]
+    shim = await kube.started()
+    (home,) = {await kube.bound(each) for each in sharers}
+    assert await kube.place(late := using("late", "shared", **of("whole"))) == home
+    over = await kube.create(*claimant("over", **of("whole")))
+    await kube.waits(over, "SchedulingSkipped", "root.whole")
+    for each in sharers:
+        await admin.delete(each)
+    await kube.seen_pods()
+    shim.kill()
+
+    for name in "cd":
+        await kube.create(node(name), resource_slice(name, shareable("gpu-0", memory="80Gi", slots="9")))
+    half = request(capacity={"requests": {"memory": "40Gi", "slots": "1"}})
+    halves = [await kube.create(*claimant(f"half{n}", half, **of("parts"))) for n in range(3)]
+    await kube.started()
+    await kube.waits(halves[2], "SchedulingSkipped", "root.parts")
+    await kube.bound(halves[0])
+    await kube.bound(halves[1])
+    assert not await kube.node_of(over)
+    await admin.delete(late)
+    await kube.bound(over)
+
+
+async def test_a_guarantee_is_won_back_once_all_pods_of_a_claim_have_gone_and_it_is_deallocated(kube, admin):
+    owed = {
+        "name": "owed",
+        "resources": {"guaranteed": {GPU: 1}},
+        "properties": {"preemption.delay": "100ms"},
+    }
+    await kube.create(configs(owed, {"name": "spare"}), device_class(), *gpu_node("a", 1), claim("borrowed"))
+    await kube.started()
+    victims = [using(f"v{n}", "borrowed", **of("spare", n)) for n in range(2)]
+    for each in (*victims, bystander := pod("bystander", **of("spare"))):
+        await kube.place(each)
+    behind = await kube.create(*claimant("behind", **of("spare")))
+    entitled = await kube.create(*claimant("entitled", **of("owed")))
+    for each in victims:
+        await kube.terminating(each)
+        await admin.delete(each)
+    await kube.seen_pods()
+    assert await given(admin) == {"borrowed": ["a/gpu-0"]}
+    await deallocate(admin, "borrowed")
+    await kube.bound(entitled)
+    assert not await kube.node_of(behind)
+    assert "deletionTimestamp" not in (await admin.get(bystander))["metadata"]
