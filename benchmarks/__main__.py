@@ -1,7 +1,16 @@
 import argparse
 from importlib import import_module
 
-_SUITES = ["service", "hard_cases", "long_steps", "binding", "backfill", "topology", "history"]
+_SUITES = [
+    "service",
+    "hard_cases",
+    "long_steps",
+    "binding",
+    "binding_claims",
+    "backfill",
+    "topology",
+    "history",
+]
 
 parser = argparse.ArgumentParser(
     prog="python -m benchmarks", description="Run on an otherwise idle Linux machine."

@@ -88,8 +88,8 @@ async def test_gated_doomed_and_impossible_pods_wait_and_harm_nobody(kube, admin
     huge = await kube.create(pod("huge", {"memory": "100E"}))
     devices = await kube.create(pod("devices", resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}]))
     await kube.waits(huge, "SchedulingSkipped", "memory")
-    await kube.waits(devices, "SchedulingSkipped", "spec.resourceClaims")
-    await kube.event(devices, "FailedScheduling", "spec.resourceClaims")
+    await kube.waits(devices, "Unschedulable", "resourceclaim 'gpu' is not found")
+    await kube.event(devices, "FailedScheduling", "resourceclaim 'gpu'")
     assert condition(await admin.get(gated), "PodScheduled")["reason"] == "SchedulingGated"
 
     await admin.patch(gated, {"spec": {"nodeSelector": {"disk": "ssd"}}})

@@ -209,7 +209,7 @@ async def test_observing_writes_nothing_and_taking_over_evicts_nothing(kube, adm
     assert queued == {"default/within": "root.a", "default/beyond": "root.a", "default/fits": "root.b"}
     rejected = {line["pod"] for line in await kube.until_logged(observer, "would reject", 3)}
     assert rejected == {"default/orphan", "default/misspelt", "default/stray"}
-    assert "spec.resourceClaims" in (await kube.until_logged(observer, "would hold back"))[0]["cause"]
+    assert "resourceclaim 'gpu'" in (await kube.until_logged(observer, "would hold back"))[0]["cause"]
     assert (await kube.until_logged(observer, "would bind"))[0]["pod"] == "default/fits"
     assert await observer.stop() == 0
     assert not proxy.writes()

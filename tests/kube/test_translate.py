@@ -244,7 +244,6 @@ def test_constraints_are_encoded_in_one_order_without_empty_fields():
 @pytest.mark.parametrize(
     ("field", "value"),
     [
-        ("resourceClaims", [{"name": "gpu"}]),
         ("tolerations", [{"key": "sla", "operator": "Gt", "value": "9"}]),
     ],
 )

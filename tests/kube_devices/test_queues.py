@@ -36,7 +36,8 @@ async def test_a_claim_is_charged_once_for_as_long_as_any_of_its_pods_runs_and_a
     sharers = [await admin.create(using(f"s{n}", "shared", **gang)) for n in range(3)]
     shim = await kube.started()
     (home,) = {await kube.bound(each) for each in sharers}
-    assert await kube.place(late := using("late", "shared", **of("whole"))) == home
+    late = using("late", "shared", **of("whole"))
+    assert await kube.place(late) == home
     over = await kube.create(*claimant("over", **of("whole")))
     await kube.waits(over, "SchedulingSkipped", "root.whole")
     for each in sharers:

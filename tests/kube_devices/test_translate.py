@@ -50,7 +50,7 @@ class World:
             try:
                 return Demands(self.catalog).of(spec)
             except NotSurveyed:
-                await self.catalog.kinds.survey(set())
+                await self.catalog.kinds.survey(*next(iter(self.catalog.kinds.wanted_surveys)), set())
 
     async def matching(self, node, *selectors, labels=None, **fields):
         """The names of the node's devices that the scheduler would take to match."""

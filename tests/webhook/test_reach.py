@@ -11,6 +11,9 @@ from tests.kube.storage import BOUND, ZONE, claim, mounts, volume
 pytestmark = pytest.mark.usefixtures("webhook")
 
 OURS, LEFT = "fairhorn", "default-scheduler"
+CLAIMS = [{"name": "gpu", "resourceClaimName": "gpu"}]
+_APART = [{"topologyKey": f"level-{n}", "labelSelector": {}} for n in range(33)]
+REFUSED = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": _APART}}
 DEDICATED = {"key": "dedicated", "value": "batch", "effect": "NoSchedule"}
 
 
@@ -38,9 +41,9 @@ def daemon_on(name):
 
 @pytest.mark.parametrize("owned_nodes", [""])
 async def test_a_pod_with_a_refused_field_is_left_unless_it_names_the_scheduler(scheduler_of):
-    claims = [{"name": "gpu", "resourceClaimName": "gpu"}]
-    assert await scheduler_of(resourceClaims=claims) == LEFT
-    assert await scheduler_of(resourceClaims=claims, schedulerName=OURS) == OURS
+    assert await scheduler_of(affinity=REFUSED) == LEFT
+    assert await scheduler_of(affinity=REFUSED, schedulerName=OURS) == OURS
+    assert await scheduler_of(resourceClaims=CLAIMS) == OURS
     assert await scheduler_of(**daemon_on("any")) == OURS
 
 
@@ -65,6 +68,8 @@ async def test_a_pod_that_fits_only_other_nodes_is_left(admin, scheduler_of):
         ({}, OURS),
         ({"volumes": mounts("east", "missing")}, OURS),
         ({"volumes": mounts("west")}, LEFT),
+        ({"resourceClaims": CLAIMS}, LEFT),
+        ({"resourceClaims": CLAIMS, "nodeSelector": {"pool": "batch"}}, OURS),
         ({"requests": {"example.com/gpu": "1"}}, LEFT),
         ({"requests": {"cpu": "99"}}, OURS),
         ({"nodeSelector": {ZONE: "west"}}, LEFT),

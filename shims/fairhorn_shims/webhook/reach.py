@@ -73,6 +73,8 @@ class Reach:
             return "" if node and self._owns(_Node.of(node)) else _OUT_OF_REACH
         volumes = await asyncio.gather(*(self._volume_matches(name, namespace) for name in _claims(pod)))
         wanted = NodeFilter((*limits.nodes, *itertools.chain(*volumes)), limits.tolerate)
+        if pod.spec.resource_claims and any(node.admits(wanted, request) for node in self._others.values()):
+            return "its devices may be on nodes that Fairhorn does not own"
         return "" if self._within_reach(wanted, request) else _OUT_OF_REACH
 
     def _within_reach(self, wanted: NodeFilter, request: Resources) -> bool:

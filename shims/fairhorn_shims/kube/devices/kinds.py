@@ -6,7 +6,6 @@ is run on every device, and only the devices on which it gives an unusual verdic
 So `uuid == 'GPU-7'` changes one node of 5,000, and `productName == 'H100'` changes none.
 """
 
-import asyncio
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
@@ -16,6 +15,7 @@ from typing import NamedTuple
 from fairhorn_contract.constraints import Match, Taint
 from fairhorn_shims.kube.devices import parts
 from fairhorn_shims.kube.devices.objects import Attribute, Capacity, DeviceId, DeviceSpec, qualified
+from fairhorn_shims.kube.devices.pacing import paced
 from fairhorn_shims.kube.devices.selectors import Verdict, selector
 from fairhorn_shims.kube.objects import NodeSelector
 
@@ -23,7 +23,6 @@ from fairhorn_shims.kube.objects import NodeSelector
 _MOST_VALUES, _TELLING_SLICE = 32, 4
 _REMEMBERED_VERDICTS = 4096
 _REMEMBERED_SURVEYS = 32
-_DEVICES_BETWEEN_YIELDS = 500
 
 
 class NotSurveyed(Exception):
@@ -144,17 +143,14 @@ class Kinds:
                 return expression, verdict
         return "", True
 
-    async def survey(self, in_use: Set[str]) -> list[Device]:
+    async def survey(self, expression: str, model: Model, in_use: Set[str]) -> list[Device]:
         """Run one wanted selector on one model. Returns the devices whose kind has changed.
 
         No device may be added or removed meanwhile.
         """
-        expression, model = next(iter(self.wanted_surveys))
         judge, verdicts = selector(expression).judge, {}
-        for count, device in enumerate(model.devices, 1):
+        async for device in paced(model.devices):
             verdicts[device] = judge(device.id.driver, device.spec)
-            if count % _DEVICES_BETWEEN_YIELDS == 0:
-                await asyncio.sleep(0)
         del self.wanted_surveys[expression, model]
         if not verdicts:
             return []

@@ -22,7 +22,7 @@ from fairhorn_shims.kube.devices.results import Outdated, Picks
 from fairhorn_shims.kube.devices.writes import FINALIZER, Writer
 from fairhorn_shims.kube.inbound.mirror import Mirror
 from fairhorn_shims.kube.records import App, Placement, PodRecord
-from fairhorn_shims.kube.translate.hold import ERROR, SILENT, Held
+from fairhorn_shims.kube.translate.hold import ERROR, Held
 from fairhorn_shims.kube.translate.matches import node_match
 from fairhorn_shims.kubeapi import ApiError, Backoff, Refused, WorkQueue
 
@@ -268,6 +268,4 @@ async def _seen_on_watch(claims: Iterable[ClaimRecord]) -> None:
 
 
 def _outdated(claim: ClaimRecord) -> Held:
-    return Held(
-        f"the devices chosen for {claim} can no longer be had; the pod is placed again", reason=SILENT
-    )
+    return Held(f"the devices chosen for {claim} can no longer be had; the pod is placed again")

@@ -80,8 +80,6 @@ def pending_constraints(
 ) -> Constraints:
     """Everything that limits where a pod may go. Raises Held for a constraint that cannot be expressed."""
     spec = pod.spec
-    if spec.resource_claims:
-        raise unsupported("spec.resourceClaims", "dynamic resource allocation")
     nodes = _node_matches(spec)
     constraints = msgspec.structs.replace(
         placed_constraints(pod, namespace_labels, volumes),

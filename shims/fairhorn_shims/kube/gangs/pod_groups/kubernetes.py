@@ -124,7 +124,7 @@ class Kubernetes(PodGroups):
         if spec.parent_composite_pod_group_name:
             raise unsupported(f"spec.parentCompositePodGroupName {of_group}", "a gang of gangs")
         if spec.resource_claims:
-            raise unsupported(f"spec.resourceClaims {of_group}", "dynamic resource allocation")
+            raise unsupported(f"spec.resourceClaims {of_group}", "claims that belong to a group")
 
     def wishes(self, pod: Pod) -> Iterable[Wish]:
         group = self._groups.get(pod.metadata.namespace, name) if (name := self.group_name(pod)) else None
