@@ -19,8 +19,8 @@ from fairhorn_shims.kube.devices.pacing import paced
 from fairhorn_shims.kube.devices.selectors import Verdict, selector
 from fairhorn_shims.kube.objects import NodeSelector
 
-# An attribute is a serial once it has more values than this, or one for each device of a slice of that many.
-_MOST_VALUES, _TELLING_SLICE = 32, 4
+# An attribute with more values than this, among all of a driver's devices or in one slice, is a serial.
+_MOST_VALUES, _MOST_IN_A_SLICE = 32, 3
 _REMEMBERED_VERDICTS = 4096
 _REMEMBERED_SURVEYS = 32
 
@@ -101,10 +101,7 @@ class Kinds:
         known = len(serials)
         for name, values in found.items():
             self._values[driver, name] |= values
-            if (
-                len(values) == len(devices) >= _TELLING_SLICE
-                or len(self._values[driver, name]) > _MOST_VALUES
-            ):
+            if len(values) > _MOST_IN_A_SLICE or len(self._values[driver, name]) > _MOST_VALUES:
                 serials.add(name)
                 del self._values[driver, name]
         return len(serials) > known
