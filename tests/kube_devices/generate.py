@@ -98,12 +98,14 @@ class Case:
                 names.append(own)
         if may_be_admin and "exactly" in requests[0] and chance.random() < 0.25:
             requests[0]["exactly"]["adminAccess"] = True
+        # kube-scheduler fails the whole pod where one node's `All` breaks a constraint.
+        wants_all = "allocationMode" in str(requests)
         constraints = [
             {
                 "matchAttribute": f"{DRIVER}/{attribute}",
                 "requests": chance.sample(names, chance.randint(0, len(names))),
             }
             for attribute in ("root", "productName")
-            if chance.random() < 0.25
+            if chance.random() < 0.3 and not wants_all
         ]
         return dra.claim(name, *requests, constraints=constraints)

@@ -19,6 +19,7 @@ from tests.kube_devices.builders import (
     device_class,
     given,
     gpu_node,
+    gpus,
     only,
     option,
     request,
@@ -63,6 +64,18 @@ async def test_a_claim_is_allocated_as_the_kubelet_needs_it_and_cel_is_loaded_on
         ],
     }
     assert "cel_expr_python" in libraries.read_text()
+
+    # This client sends parameters with spaces, which no JSON write may drop: nor from another's allocation.
+    await kube.create(claim("theirs", config=[opaque("c")]))
+    theirs = {"devices": {"config": [{"source": "FromClaim", **opaque("c")}]}}
+    await admin.request(
+        "PUT",
+        f"{CLAIMS}/theirs/status",
+        await admin.get(claim("theirs")) | {"status": {"allocation": theirs}},
+    )
+    await kube.bound(await kube.create(using("guest", "theirs", "p")))
+    joined = (await admin.get(claim("theirs")))["status"]
+    assert (joined["allocation"], [each["name"] for each in joined["reservedFor"]]) == (theirs, ["guest"])
 
     # Admin access is to devices in use, and an empty claim needs none.
     await kube.create(namespace("ops", labels={"resource.kubernetes.io/admin-access": "true"}))
@@ -162,7 +175,8 @@ async def test_a_claim_that_ties_its_pod_to_a_full_node_is_allocated_afresh(kube
 
 
 async def test_selectors_on_serial_numbers_and_constraints_pick_their_devices(kube, admin):
-    await kube.create(device_class(), *gpu_node("a", 4), *gpu_node("b", 4))
+    halves = resource_slice("b", *gpus("b", 4), slices=2), resource_slice("b", name="empty", slices=2)
+    await kube.create(device_class(), *gpu_node("a", 4), node("b"), *halves)
     await kube.started()
     for name in ("b-2", "a-1"):
         await kube.bound(

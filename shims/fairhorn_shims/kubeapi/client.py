@@ -89,6 +89,7 @@ class ApiClient:
         *,
         query: Mapping[str, str] | None = None,
         content_type: str = JSON,
+        accept: str = JSON,
         attempts: int = 5,
         timeout: float = 30.0,
         urgent: bool = False,
@@ -105,13 +106,14 @@ class ApiClient:
         may_write = None if urgent or method == "GET" else self.may_write
         guarded = _GuardedBody(data, may_write, provided) if data and (may_write or provided) else None
         payload = guarded or data
+        headers = ("Content-Type", content_type), ("Accept", accept)
         backoff = Backoff()
         while True:
             try:
                 async with contextlib.nullcontext() if urgent else self._slots:
                     if guarded:
                         guarded.check_fence()  # spares a connection
-                    response = await self._open(method, path, query, payload, content_type, _within(timeout))
+                    response = await self._open(method, path, query, payload, headers, _within(timeout))
                     return await _read(response)
             except ApiError as error:
                 attempts -= 1
@@ -150,7 +152,7 @@ class ApiClient:
         self, path: str, query: Mapping[str, str], *, deadline: float
     ) -> AsyncIterator[AsyncIterator[list[bytes]]]:
         """A long GET, outside the concurrency limit, as batches of whole lines of any length."""
-        response = await self._open("GET", path, query, None, JSON, _within(deadline))
+        response = await self._open("GET", path, query, None, (), _within(deadline))
         try:
             yield _lines(response)
         except (aiohttp.ClientError, OSError) as error:
@@ -169,7 +171,7 @@ class ApiClient:
         path: str,
         query: Mapping[str, str] | None,
         data: bytes | _GuardedBody | None,
-        content_type: str,
+        headers: tuple[tuple[str, str], ...],
         timeout: aiohttp.ClientTimeout,
     ) -> aiohttp.ClientResponse:
         """The response of a request that succeeded, with its body unread."""
@@ -182,7 +184,7 @@ class ApiClient:
                     method,
                     url,
                     data=data,
-                    headers=(*credentials.headers, ("Content-Type", content_type)),
+                    headers=(*credentials.headers, *headers),
                     timeout=timeout,
                     allow_redirects=False,
                     ssl=credentials.tls,

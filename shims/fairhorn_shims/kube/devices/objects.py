@@ -208,9 +208,13 @@ class Constraint(Part, frozen=True):
 
 
 class DeviceClaim(Part, frozen=True):
-    requests: tuple[Request, ...] = ()
+    requests_or_null: tuple[Request, ...] | None = msgspec.field(default=None, name="requests")
     constraints: tuple[Constraint, ...] = ()
     config: tuple[Config, ...] = ()
+
+    @property
+    def requests(self) -> tuple[Request, ...]:
+        return self.requests_or_null or ()
 
 
 class ClaimSpec(Part, frozen=True):
