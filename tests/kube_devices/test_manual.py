@@ -11,6 +11,7 @@ from tests.cluster.waiting import eventually
 from tests.deploy.conftest import release  # noqa: F401
 from tests.kube_devices.builders import (
     CLAIMS,
+    DRIVER,
     claimant,
     device_class,
     given,
@@ -42,7 +43,10 @@ async def test_the_examples_run_and_their_devices_come_back(release, kube, clust
     assert share["consumedCapacity"] == {"memory": "20Gi"}
     assert list((await given(admin)).values()) == [["a/gpu-2"], ["a/gpu-0", "a/gpu-1"]]
 
-    await kube.waits(await kube.create(*claimant("all", request(kind="h100", count=3))), "Unschedulable")
+    # Parameters with spaces in them are written by an update, not a patch.
+    config = {"config": [{"opaque": {"driver": DRIVER, "parameters": {"sharing": "MPS"}}}]}
+    whole_node = claimant("all", request(kind="h100", count=3), devices=config)
+    await kube.waits(await kube.create(*whole_node), "Unschedulable")
     await admin.set_status(train, phase="Succeeded")
     await admin.delete(notebook)
     await kube.bound(pod("all"))

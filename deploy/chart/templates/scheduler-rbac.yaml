@@ -58,7 +58,7 @@
   verbs: [patch]
 - apiGroups: [resource.k8s.io]
   resources: [resourceclaims]
-  verbs: [get, patch]
+  verbs: [get, patch, update]
 # From Kubernetes 1.36, to write an allocation takes `binding` as well as `status`.
 - apiGroups: [resource.k8s.io]
   resources: [resourceclaims/status, resourceclaims/binding]

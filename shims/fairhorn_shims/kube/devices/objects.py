@@ -132,9 +132,13 @@ class SliceSpec(Part, frozen=True):
     node_name: str = ""
     node_selector: NodeSelector | None = None
     all_nodes: bool = False
-    devices: tuple[DeviceSpec, ...] = ()
+    devices_or_null: tuple[DeviceSpec, ...] | None = msgspec.field(default=None, name="devices")
     per_device_node_selection: bool = False
     skip_node_operations: Any = None
+
+    @property
+    def devices(self) -> tuple[DeviceSpec, ...]:
+        return self.devices_or_null or ()
 
     @property
     def refused_field(self) -> str:
