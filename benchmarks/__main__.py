@@ -5,6 +5,7 @@ _SUITES = [
     "service",
     "hard_cases",
     "long_steps",
+    "devices",
     "binding",
     "binding_claims",
     "backfill",

@@ -122,6 +122,9 @@ class World:
         by_key = {app for app in reader.application_ids() if reader.application(app).reserved_keys}
         return by_key.union(*(node.reserved_for for node in reader.nodes()))
 
+    def objection(self, work, placed):
+        return objection(self, work, placed.node_id, self.placed())
+
     def explanation(self, app):
         answers = explain(self.scheduler, app)
         causes = [f"{cause.message} {cause.remedy}" for answer in answers for cause in answer.causes]
@@ -374,7 +377,7 @@ class World:
         if self._swaps[work.app, node_id]:
             self._swaps[work.app, node_id] -= 1  # a placeholder's room is its own, even on a node that shrank
         else:
-            fault = objection(self, work, node_id, self.placed())
+            fault = self.objection(work, placed)
             assert not fault, f"{work} was placed on {node_id}, but {fault}"
         self._begin(work, node_id)
         self.starts.append(work)

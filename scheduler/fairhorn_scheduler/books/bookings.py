@@ -30,7 +30,7 @@ from ..model.node import Node
 from ..model.resources import Piece, Resources, Room, add, amounts_of, in_thousandths, shortfall
 from ..model.shape import Shape
 from ..model.steps import Meter
-from .claims import ClaimSearch
+from .claims import ClaimSearch, has_enough
 
 QUICK_TRIES = 64  # where the search cannot be paused
 MOST_TRIES = 5000
@@ -58,11 +58,11 @@ class DeviceState:
         self.picks: dict[Hashable, Pick] = {}
         self.shared: dict[str, Piece] = {}
         self.open: dict[str, list[Piece]] = {}  # by resource, the counted devices that are used in part
-        for piece in sorted(pieces, key=lambda piece: (pieces[piece], len(piece), piece)):  # fullest first
-            assert isinstance(piece, Piece)
+        opening = [piece for piece in pieces if type(piece) is Piece and piece.opens]
+        for piece in sorted(opening, key=lambda piece: (pieces[piece], len(piece), piece)):  # fullest first
             if piece.grants:
                 self.shared[piece.label] = piece
-            elif piece.opens:
+            else:
                 self.open.setdefault(piece.resources[0], []).append(piece)
         named = sum([WHOLE - device.used(pieces) for device in equipment.gpus])
         # In thousandths, and without the whole counted ones.
@@ -165,7 +165,9 @@ class Bookings:
                 pieces.append(state.unused_piece(portion.resource))
             pieces.sort(key=lambda piece: burdens.get(piece, ()))
             devices = [piece.label for piece in pieces if room.fits(((piece, portion.thousandths),))]
-        search = ClaimSearch(need.claims, node.equipment, room, state.shared, MOST_TRIES)
+        if not has_enough(need, node.equipment, room, state.shared):
+            return
+        search = ClaimSearch(need, node.equipment, room, state.shared, MOST_TRIES)
         most = {name: floor(amount * WHOLE) for name, amount in (allowed or {}).items()}
         counted = 0
         for grants in search.solutions(lambda device: burdens.get(device.seats, ()), most) if devices else ():
@@ -226,13 +228,15 @@ class Bookings:
         device = piece.label if piece else None
         if not need.claims:
             return Pick(self._for_state(shape, state, Given(device)))
-        search = ClaimSearch(need.claims, state.equipment, state.pieces, state.shared, most_tries)
+        if not has_enough(need, state.equipment, state.pieces, state.shared):
+            return _NOTHING
+        search = ClaimSearch(need, state.equipment, state.pieces, state.shared, most_tries)
         if (grants := next(search.solutions(), None)) is None:
             return Pick(None, search.tries, search.gave_up)
         booked = self._for_state(shape, state, Given(device, grants))
         # It may not join a shared claim whose devices are held for someone else.
         pieces = tuple(item for item in booked.amounts if type(item[0]) is Piece and item[0].grants)
-        return Pick(booked if Room(state.pieces).fits(pieces) else None, search.tries)
+        return Pick(None if pieces and not Room(state.pieces).fits(pieces) else booked, search.tries)
 
     def _count_parts(self, portion: Portion, node: Node, room: Room) -> int:
         wholes, size = room.get(portion.resource, 0), portion.thousandths

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from fairhorn_contract.devices import MAX_CLAIM_DEVICES, WHOLE, Choice, Claim, Grant, charge_for
+from fairhorn_contract.devices import MAX_CLAIM_DEVICES, WHOLE, Choice, Grant, charge_for
 
-from ..model.devices import Device, Equipment
-from ..model.resources import Piece, Room, count
+from ..model.devices import Device, Equipment, Need, Options
+from ..model.resources import Piece, Room, count, shift
 
 Preference = Callable[[Device], Any]  # sorts the devices to try
 
@@ -24,6 +23,19 @@ class _Place(NamedTuple):
     choice: int
 
 
+def has_enough(need: Need, equipment: Equipment, room: Mapping[str, int], joinable: Container[str]) -> bool:
+    """Whether each request could be met if it were the only one, ties aside. Most nodes fail here."""
+    for at, claim in enumerate(need.claims):
+        for number, request in enumerate(() if claim.shared in joinable else claim.requests):
+            for position, choice in enumerate(request):
+                options = equipment.options((need, (at, number, position)), choice)
+                if 0 < options.wanted <= len(options.with_room(room)):
+                    break
+            else:
+                return False
+    return True
+
+
 class ClaimSearch:
     """Goes back over earlier picks, so it finds a way if there is one and its tries last.
 
@@ -32,21 +44,20 @@ class ClaimSearch:
 
     def __init__(
         self,
-        claims: Sequence[Claim],
+        need: Need,
         equipment: Equipment,
         room: Mapping[str, int],
         joinable: Mapping[str, Piece],
         most_tries: int,
     ) -> None:
         """`joinable` are the shared claims that the node holds."""
-        self._claims, self._equipment, self._room = claims, equipment, Room(room)
+        self._need, self._equipment, self._room = need, equipment, Room(room)
         self._joinable, self._most_tries = joinable, most_tries
         self.tries = 0
         self._grants: list[Grant] = []
-        self._sizes: Counter[int] = Counter()  # by claim
+        self._sizes = [0] * len(need.claims)
         self._in_claim: dict[tuple[int, Device], list[bool]] = {}  # for each grant of it, whether a part
         self._tied: dict[tuple[int, int], dict[str, int]] = {}  # the values that each tie has so far
-        self._attributes = sorted({tie.attribute for claim in claims for tie in claim.ties})
         self._prefer: Preference = lambda _: 0
         self._allowed: dict[str, int] = {}
 
@@ -60,7 +71,7 @@ class ClaimSearch:
         """Best first. `allowed` is the most that may be charged of some resources, in thousandths."""
         self._prefer, self._allowed = prefer or self._prefer, dict(allowed or {})
         requests = []
-        for at, claim in enumerate(self._claims):
+        for at, claim in enumerate(self._need.claims):
             if piece := self._joinable.get(claim.shared):
                 self._room.take([(piece, 1)])
                 self._grants += [replace(grant, claim=at) for grant in piece.grants]
@@ -68,8 +79,6 @@ class ClaimSearch:
                 requests += [(at, number) for number in range(len(claim.requests))]
             else:
                 return
-        if len(requests) > 1 and not all(self._has_enough(*request) for request in requests):
-            return
         # Each level stays inside its pick while the later ones run. There can be too many to recurse.
         levels: list[Iterator[bool]] = [iter([True])]
         while levels:
@@ -80,45 +89,30 @@ class ClaimSearch:
             else:
                 levels.append(self._meet(*requests[len(levels) - 1]))
 
-    def _has_enough(self, claim: int, request: int) -> bool:
-        """Whether a request could be met if it were the only one, ties aside."""
-        return any(self._candidates(choice)[1] for choice in self._claims[claim].requests[request])
-
-    def _candidates(self, choice: Choice) -> tuple[list[Device], int]:
-        """The matching devices that have room, and how many to pick: 0 if they are too few."""
-        devices, matching = [], 0
-        for group, members in self._equipment.groups:
-            if choice.accepts(group):
-                matching += len(members)
-                devices += [device for device in members if self._has_room(choice, device)]
-        self.tries += matching // 8
-        wanted = matching if choice.count == "all" else choice.count
-        return devices, wanted if wanted <= len(devices) else 0
-
-    def _has_room(self, choice: Choice, device: Device) -> bool:
-        part, capacity = choice.part_of(device.group), device.group.capacity or {}
-        if part and any(amount > capacity.get(name, 0) for name, amount in part.items()):
-            return False
-        return choice.admin or all(self._room.left(piece) >= amount for piece, amount in device.pieces(part))
+    def _options(self, place: _Place) -> Options:
+        choice = self._need.claims[place.claim].requests[place.request][place.choice]
+        return self._equipment.options((self._need, place), choice)
 
     def _meet(self, claim: int, request: int) -> Iterator[bool]:
-        for at, choice in enumerate(self._claims[claim].requests[request]):
-            devices, wanted = self._candidates(choice)
-            if wanted and self._sizes[claim] + wanted <= MAX_CLAIM_DEVICES:
+        for at, choice in enumerate(self._need.claims[claim].requests[request]):
+            place = _Place(claim, request, at)
+            options = self._options(place)
+            devices, wanted = options.with_room(self._room), options.wanted
+            self.tries += len(options.pieces) // 8
+            if 0 < wanted <= len(devices) and self._sizes[claim] + wanted <= MAX_CLAIM_DEVICES:
                 # The fullest first, so that whole devices stay free.
                 devices.sort(key=lambda device: (self._prefer(device), -device.used(self._room)))
-                yield from self._pick(_Place(claim, request, at), choice, devices, wanted)
+                yield from self._pick(place, choice, devices, wanted)
 
     def _pick(self, place: _Place, choice: Choice, devices: list[Device], wanted: int) -> Iterator[bool]:
         if not wanted:
             yield True
             return
-        tried = set()
+        tried: set[Hashable] = set()
         for at in range(len(devices) - wanted + 1):
             device = devices[at]
-            if (likeness := self._likeness(place, device)) in tried:
+            if tried and self._likeness(place, device) in tried:
                 continue
-            tried.add(likeness)
             self.tries += 1
             if self.gave_up:
                 return
@@ -126,6 +120,7 @@ class ClaimSearch:
                 self._count(place, choice, device, 1)
                 yield from self._pick(place, choice, devices[at + 1 :], wanted - 1)
                 self._count(place, choice, device, -1)
+            tried.add(self._likeness(place, device))
 
     def _likeness(self, place: _Place, device: Device) -> Hashable:
         group, room = device.group, self._room
@@ -135,7 +130,7 @@ class ClaimSearch:
             group.capacity is None,
             room.get(device.seats, 0),
             tuple([(name, piece.size, room.get(piece, 0)) for name, piece in device.capacities.items()]),
-            tuple(map(group.attributes.get, self._attributes)),
+            tuple(map(group.attributes.get, self._need.attributes)),
             tuple(self._in_claim.get((place.claim, device), ())),
             self._prefer(device),
         )
@@ -147,14 +142,14 @@ class ClaimSearch:
         if _charge(choice, device) > self._allowed.get(choice.resource, WHOLE):
             return False
         for at in choice.ties:
-            tie, values = self._claims[place.claim].ties[at], self._tied.get((place.claim, at))
+            tie, values = self._need.claims[place.claim].ties[at], self._tied.get((place.claim, at))
             value = device.group.attributes.get(tie.attribute)
             if value is None or (values and (value in values) == tie.distinct):
                 return False
         return True
 
     def _count(self, place: _Place, choice: Choice, device: Device, step: int) -> None:
-        claim, part = self._claims[place.claim], choice.part_of(device.group)
+        claim, part = self._need.claims[place.claim], choice.part_of(device.group)
         parts = self._in_claim.setdefault((place.claim, device), [])
         if step > 0:
             self._grants.append(Grant(device.name, choice.resource, part, choice.admin, claim.shared, *place))
@@ -162,8 +157,7 @@ class ClaimSearch:
         else:
             del self._grants[-1], parts[-1]
         self._sizes[place.claim] += step
-        if not choice.admin:
-            self._room.take([(piece, amount * step) for piece, amount in device.pieces(part)])
+        shift(self._room, self._options(place).pieces[device], -step)
         if choice.resource in self._allowed:
             self._allowed[choice.resource] -= step * _charge(choice, device)
         for at in choice.ties:

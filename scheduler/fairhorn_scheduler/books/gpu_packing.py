@@ -1,6 +1,7 @@
 """The node order `gpupacking`: the least free GPU first, but not where that would strand the rest."""
 
 from collections.abc import Mapping
+from math import inf
 
 from fairhorn_contract.devices import WHOLE, is_gpu
 from fairhorn_contract.units import VCORE
@@ -36,11 +37,11 @@ class GpuNode:
     def free_gpu(self, free: Mapping[str, int]) -> int:
         total = self._bookings.state(self._node, free).free_gpu
         for name in self._counted:
-            total += WHOLE * free[name]
+            total += WHOLE * max(0, free[name])
         return total
 
     def load(self, free: Mapping[str, int]) -> float:
-        return _AFTER_THE_OTHERS + min(1.0, max(0, self.free_gpu(free)) * _LOAD_OF_A_THOUSANDTH)
+        return _load_with(self.free_gpu(free))
 
     def strands(self, free: Mapping[str, int], booked: Shape) -> bool:
         """Whether the GPUs that stay free would be left with under half of the node's cores or memory each.
@@ -52,6 +53,16 @@ class GpuNode:
             if 2 * (free[name] - booked.by_name.get(name, 0)) * self._total < left * capacity:
                 return True
         return False
+
+
+def _load_with(free_gpu: int) -> float:
+    return _AFTER_THE_OTHERS + min(1.0, free_gpu * _LOAD_OF_A_THOUSANDTH)
+
+
+def least_load(shape: Shape) -> float:
+    """No node with a lower one has the GPUs for a shape. A named part's charge does not tell what it fits."""
+    is_known = shape.gpu_thousandths and not (shape.need and shape.need.has_named_parts)
+    return _load_with(shape.gpu_thousandths) if is_known else -inf
 
 
 def is_spared(node: Node, free: Mapping[str, int], booked: Shape) -> bool:

@@ -6,7 +6,8 @@ node looks again only at the nodes that have changed.
 """
 
 from bisect import bisect_left, insort
-from collections.abc import Callable, Hashable, Iterator, Mapping, Set
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Set
+from math import inf
 from sys import intern
 
 from ..config import PartitionConfig
@@ -16,13 +17,14 @@ from ..model.shape import Shape
 from ..model.steps import Meter
 from .attributes import Attributes
 from .bookings import Bookings
-from .gpu_packing import GpuNode, is_spared
+from .gpu_packing import GpuNode, is_spared, least_load
 from .peer_check import AS_IT_IS, reserved_against
 
 _Rank = tuple[float, str, Node]
 _Test = Callable[[Node], bool]
 _BLOCK_SIZE = 96
 _REMEMBERED_MISSES = 512
+_REMEMBERED_REFUSALS = 64
 _FEW_NODES = 64
 # More than any real load, so that the order itself avoids such nodes, at no cost to an ask.
 LOAD_OF_A_SOFT_TAINT = 2.0**16
@@ -131,6 +133,7 @@ class NodeIndex:
             node.block = None
         else:
             self.remove(node)
+        node.refused = ()
         rank = node.rank = (load_of(node, node.free), node.id, node)
         if not node.schedulable:
             return
@@ -169,11 +172,13 @@ class NodeIndex:
 
         `sparing` says whether to pass over nodes on which it would strand GPUs; by default they come last.
         """
-        test = None
+        test, blocks = None, self._blocks
         if self.packs_gpus or shape.need:
             if sparing is None and self.packs_gpus:
                 return self.first_fit(shape, True) or self.first_fit(shape, False)
             test = self._device_test(shape.plain, bool(sparing))
+            tested, start = (shape.plain, bool(sparing)), (least_load(shape) if self.packs_gpus else -inf,)
+            blocks = blocks[bisect_left(self._fences, start) :]
         amounts, peers = shape.amounts, shape.peers
         matching = self._attributes.matching(shape.filter) if shape.filter.nodes else None
         if matching is not None and len(matching) <= _FEW_NODES:
@@ -186,12 +191,17 @@ class NodeIndex:
         if sparing:
             key = key, sparing
         plain = peers is None and matching is None and test is None
-        for block in self._blocks:
+        for block in blocks:
             if block.missed and (
                 block.missed.get(key) == len(block.arrivals) or block.rules_out(shape, key, matching, test)
             ):
                 continue
-            for _, _, node in block.ranks:
+            ranks: Iterable[_Rank] = block.ranks
+            if test:
+                ranks = (
+                    r for r in block.ranks[bisect_left(block.ranks, start) :] if tested not in r[2].refused
+                )
+            for _, _, node in ranks:
                 room = node.room
                 for name, amount in amounts:
                     if room.get(name, 0) < amount:
@@ -232,12 +242,15 @@ class NodeIndex:
                     yield node
 
     def _device_test(self, shape: Shape, sparing: bool) -> _Test | None:
-        pick = self._bookings.pick
+        pick, tested = self._bookings.pick, (shape, sparing)
 
         def test(node: Node) -> bool:
             booked, _, in_doubt = pick(shape, node, node.room) if shape.need else (shape, 0, False)
-            if booked is None:
-                return in_doubt
-            return not (sparing and is_spared(node, node.free, booked))
+            if in_doubt or (booked and not (sparing and is_spared(node, node.free, booked))):
+                return True
+            if not (node.refused and len(node.refused) < _REMEMBERED_REFUSALS):
+                node.refused = set()
+            node.refused.add(tested)
+            return False
 
         return test if sparing or shape.need else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from fractions import Fraction
+from math import inf
 from sys import intern
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -46,7 +47,9 @@ class Scale:
             size = self.sizes.get(name)
             if size is None and self._unlimited:
                 size = float(_NOMINAL_UNITS.get(name, 1) * _NOMINAL_CORES * self._weight)
-            if amount and size is not None:
+            elif size is None:
+                size = self.sizes[name] = inf  # it does not count; noting that spares the line a KeyError
+            if amount:
                 # Any use of a type whose size is zero is a whole share.
                 share = max(share, amount / size if size else float(1 / self._weight))
         return share

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property, lru_cache
 from sys import intern
 from typing import NamedTuple
@@ -16,7 +16,6 @@ from fairhorn_contract.devices import (
     Grant,
     Inventory,
     Portion,
-    charge_for,
     encode,
     is_gpu,
     model_name,
@@ -29,6 +28,9 @@ from .resources import Amounts, Piece, Resources, add, amounts_of, in_thousandth
 
 # A part takes one of a device's seats and a whole takes all, so the two never meet.
 _SEATS = 1 << 20
+_REMEMBERED_OPTIONS = 256
+
+Pieces = tuple[tuple[Piece, int], ...]
 
 
 class Need:
@@ -51,6 +53,8 @@ class Need:
                 if claim.shared or len(request) > 1 or first.parts or first.count == "all":
                     self.varying.update(choice.resource for choice in request)
         self.thousandths = sum(least.values())
+        self.attributes = sorted({tie.attribute for claim in claims for tie in claim.ties})
+        self.has_named_parts = any(choice.parts for choice in choices)
         self.least: Amounts = amounts_of({name: in_thousandths(each) for name, each in least.items()})
 
 
@@ -78,22 +82,47 @@ class Device:
         self.capacities = {
             each: Piece.of(("capacity", name, each), size, group.resources)
             for each, size in (group.capacity or {}).items()
+            if size
         }
 
-    def pieces(self, part: Mapping[str, int] | None) -> Amounts:
+    def pieces(self, part: Mapping[str, int] | None) -> Pieces:
         """What a part of it takes, or with None, all of it."""
         if part is None or self.group.capacity is None:
             return ((self.seats, _SEATS),)
         taken = [(piece, part[name]) for name, piece in self.capacities.items() if part.get(name)]
-        return ((self.seats, 1), *taken)
+        return (*taken, (self.seats, 1))
+
+    def has(self, part: Mapping[str, int] | None) -> bool:
+        capacity = self.group.capacity or {}
+        return all(amount <= capacity.get(name, 0) for name, amount in (part or {}).items())
 
     def used(self, room: Mapping[str, int]) -> int:
         """In thousandths."""
         seats = -room.get(self.seats, 0)
         if not 0 < seats < _SEATS:
             return WHOLE if seats > 0 else 0
-        part = {name: -room.get(piece, 0) for name, piece in self.capacities.items()}
-        return charge_for(part, self.group.capacity)
+        used = 1
+        for piece in self.capacities.values():  # as `charge_for`, which is too slow for every search
+            if piece in room and (share := -(room[piece] * WHOLE // piece.size)) > used:
+                used = share
+        return min(WHOLE, used)
+
+
+class Options(NamedTuple):
+    """How a choice could be met by a node's devices, were they free."""
+
+    pieces: Mapping[Device, Pieces]  # what it would take of each that is large enough
+    wanted: int
+
+    def with_room(self, room: Mapping[str, int]) -> list[Device]:
+        devices = []
+        for device, pieces in self.pieces.items():
+            for piece, amount in pieces:
+                if piece in room and room[piece] + piece.size < amount:
+                    break
+            else:
+                devices.append(device)
+        return devices
 
 
 class Equipment:
@@ -110,6 +139,22 @@ class Equipment:
         self.gpus = [device for device in self.devices.values() if any(map(is_gpu, device.group.resources))]
         # For each resource that has a model here, the name under which that is charged.
         self.models = {resource: intern(model_name(resource, model)) for resource, model in models}
+        self._options: dict[Hashable, Options] = {}
+
+    def options(self, key: Hashable, choice: Choice) -> Options:
+        """`key` stands for the choice, which has no hash."""
+        if (found := self._options.get(key)) is None:
+            if len(self._options) >= _REMEMBERED_OPTIONS:
+                self._options.clear()
+            matching = [device for group, some in self.groups if choice.accepts(group) for device in some]
+            parts = [(device, choice.part_of(device.group)) for device in matching]
+            usable = {
+                each: () if choice.admin else each.pieces(part) for each, part in parts if each.has(part)
+            }
+            found = self._options[key] = Options(
+                usable, len(matching) if choice.count == "all" else choice.count
+            )
+        return found
 
 
 NO_EQUIPMENT = Equipment()

@@ -54,6 +54,7 @@ class Node:
         "models",
         "occupied",
         "rank",
+        "refused",
         "room",
         "schedulable",
         "soft_taints",
@@ -61,11 +62,12 @@ class Node:
         "unlimited",
     )
 
-    # These four are the node index's.
+    # These five are the node index's.
     rank: tuple[float, str, Node]
     load_terms: tuple[tuple[str, float, int], ...]
     block: Any
     gpus: Any
+    refused: Any  # the device tests that it has failed since it last changed
 
     def __init__(self, node_id: str, *, unlimited: bool, schedulable: bool) -> None:
         self.id = node_id
