@@ -1,4 +1,4 @@
-"""Random devices and asks, judged by trying everything. The world checks every placement and recounts the books."""
+"""Random devices and asks, judged by trying everything. The world checks each placement and the books."""
 
 import random
 from collections import Counter
@@ -26,7 +26,13 @@ def add_nodes(world, rng, family, count):
             world.equip(f"n{number}", attributes, gpu=rng.randint(1, 3), memory=8)
             continue
         groups = [
-            group(rng.choice("xy"), f"g{n}", resource=GPU, capacity=rng.choice([None, {"m": 6}, {"m": 6}]), root=rng.choice("01"))
+            group(
+                rng.choice("xy"),
+                f"g{n}",
+                resource=GPU,
+                capacity=rng.choice([None, {"m": 6}, {"m": 6}]),
+                root=rng.choice("01"),
+            )
             for n in range(rng.randint(1, 3))
         ]
         groups += [group("z", "c", resource="nic", root=rng.choice("01"))] * (rng.random() < 0.6)
@@ -42,7 +48,9 @@ def terms(rng, family):
     def gpus(**fields):
         size = rng.choice([2, 3, 4])
         parts = {"parts": {kind: {"m": size} for kind in "xy"}} if rng.random() < 0.45 else {}
-        return choice(rng.choice([1, 1, 1, 2]), *rng.choice(["", "", "x", "y"]), resource=GPU, **parts, **fields)
+        return choice(
+            rng.choice([1, 1, 1, 2]), *rng.choice(["", "", "x", "y"]), resource=GPU, **parts, **fields
+        )
 
     tied = {"ties": [0]}
     made = rng.choice(
@@ -77,7 +85,9 @@ def part_used(seed, family, *queues, asks):
 
 
 def packing_problem(seed, family):
-    rng, world = part_used(seed, family, lambda rng: queue("jobs", max=maximum(rng)), lambda _: queue("other"), asks=(0, 3))
+    rng, world = part_used(
+        seed, family, lambda rng: queue("jobs", max=maximum(rng)), lambda _: queue("other"), asks=(0, 3)
+    )
     members = [terms(rng, family) for _ in range(2)]
     asks = gang(world, "g", "jobs", rng.choices(members, k=rng.randint(1, 3)))
     return world, seating(world, asks, world.seats())
@@ -100,7 +110,9 @@ def test_the_problems_go_both_ways(family):
 @pytest.mark.parametrize("seed", seeds(60))
 def test_an_ask_evicts_as_few_as_free_its_devices_and_nobody_if_none_would(seed, family):
     owed = {GPU: 9, "nic": 9, "memory": 99}
-    rng, world = part_used(seed, family, lambda _: queue("owed", guaranteed=owed), lambda _: queue("other"), asks=(5, 9))
+    rng, world = part_used(
+        seed, family, lambda _: queue("owed", guaranteed=owed), lambda _: queue("other"), asks=(5, 9)
+    )
     seats = world.seats()
     asks = world.ask(world.app("a", "owed"), **terms(rng, family))
     enough = (
@@ -122,15 +134,20 @@ def test_a_job_that_fits_the_empty_nodes_starts_among_endless_streams_of_parts(s
     world = DeviceWorld(org, nodesortpolicy=rng.choice(ORDERS), seed=seed)
     add_nodes(world, rng, family, rng.randint(1, 3))
     for number in range(2):
-        runtime = rng.choice([0, 15 * MINUTE])
-        stream(world, f"stream{number}", "org.a", lambda: rng.uniform(3, 14) * MINUTE, runtime=runtime, **terms(rng, family))
+        # Admin access takes nothing, so without memory there would be no end to what starts at once.
+        fields = {"memory": 1, "runtime": rng.choice([0, 15 * MINUTE]), **terms(rng, family)}
+        stream(world, f"stream{number}", "org.a", lambda: rng.uniform(3, 14) * MINUTE, **fields)
     world.run(15 * MINUTE)
     for number in range(100):
-        asks = gang(world, f"job{number}", rng.choice(["org.a", "org.b"]), [terms(rng, family)] * rng.randint(1, 3))
+        asks = gang(
+            world, f"job{number}", rng.choice(["org.a", "org.b"]), [terms(rng, family)] * rng.randint(1, 3)
+        )
         if seating(world, asks, []):
             break
         world.finish(f"job{number}")
-    assert world.run(6 * HOUR, lambda: all(ask.node for ask in asks)), f"it starves; {world.holders()} hold room"
+    assert world.run(6 * HOUR, lambda: all(ask.node for ask in asks)), (
+        f"it starves; {world.holders()} hold room"
+    )
 
 
 def churn(seed, family, *, asking=False):
@@ -151,7 +168,13 @@ def churn(seed, family, *, asking=False):
             members = rng.choices([terms(rng, family) for _ in range(2)], k=rng.randint(2, 3))
             gang(world, app, rng.choice("abc"), members, lasts=lasts, **options)
         else:
-            world.ask(world.app(app, rng.choice("abc")), rng.randint(1, 4), lasts=lasts, **terms(rng, family), **options)
+            world.ask(
+                world.app(app, rng.choice("abc")),
+                rng.randint(1, 4),
+                lasts=lasts,
+                **terms(rng, family),
+                **options,
+            )
         world.on_loss[app] = world.ask_again
         if rng.random() < 0.1:
             world.restart(rng)
@@ -185,9 +208,13 @@ def test_in_the_end_no_device_is_held_and_nothing_waits_that_fits(seed, family):
     for app in world.apps:
         waiting, seats = world.waiting(app), world.seats()
         if app in world.gangs and not world.running(app):
-            assert len(waiting) < world.gangs[app] or not seating(world, waiting, seats), f"{app} waits for ever"
+            assert len(waiting) < world.gangs[app] or not seating(world, waiting, seats), (
+                f"{app} waits for ever"
+            )
         else:
-            assert all(fault(world, seat, seats) for w in waiting for n in world.nodes for seat in ways(world, w, n))
+            assert all(
+                fault(world, seat, seats) for w in waiting for n in world.nodes for seat in ways(world, w, n)
+            )
     assert not world.holders()
     assert len(world.evictions) < 100, "evictions do not settle"
 

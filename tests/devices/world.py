@@ -60,14 +60,21 @@ def ways(world, work, node_id):
 
 
 def _ways_for(claim, at, devices):
-    for picks in product(*[list(_picks(request, at, n, devices)) for n, request in enumerate(claim["requests"])]):
+    for picks in product(
+        *[list(_picks(request, at, n, devices)) for n, request in enumerate(claim["requests"])]
+    ):
         grants = [(grant, choice) for some, choice in picks for grant in some]
-        if any(a["device"] == b["device"] and not ("part" in a and "part" in b) for (a, _), (b, _) in combinations(grants, 2)):
+        if any(
+            a["device"] == b["device"] and not ("part" in a and "part" in b)
+            for (a, _), (b, _) in combinations(grants, 2)
+        ):
             continue
         for number, tie in enumerate(claim.get("ties", ())):
             tied = [grant for grant, choice in grants if number in choice.get("ties", ())]
             values = [devices[grant["device"]]["attributes"].get(tie["attribute"]) for grant in tied]
-            if None in values or len(set(values)) != (len(values) if tie.get("distinct") else min(1, len(values))):
+            if None in values or len(set(values)) != (
+                len(values) if tie.get("distinct") else min(1, len(values))
+            ):
                 break
         else:
             yield [grant for grant, _ in grants]
@@ -78,15 +85,28 @@ def _picks(request, claim, number, devices):
         matching = [
             name
             for name, group in devices.items()
-            if choice["resource"] in group["resources"] and group["kind"] in choice.get("kinds", [group["kind"]])
+            if choice["resource"] in group["resources"]
+            and group["kind"] in choice.get("kinds", [group["kind"]])
         ]
         count = max(1, len(matching)) if choice["count"] == "all" else choice["count"]
         for names in combinations(matching, count):
             grants = []
             for name in names:
-                part = choice.get("parts", {}).get(devices[name]["kind"]) if "capacity" in devices[name] else None
-                fields = {"part": part, "admin": choice.get("admin"), "claim": claim, "request": number, "choice": at}
-                grants.append({"device": name, "resource": choice["resource"], **{k: v for k, v in fields.items() if v}})
+                part = (
+                    choice.get("parts", {}).get(devices[name]["kind"])
+                    if "capacity" in devices[name]
+                    else None
+                )
+                fields = {
+                    "part": part,
+                    "admin": choice.get("admin"),
+                    "claim": claim,
+                    "request": number,
+                    "choice": at,
+                }
+                grants.append(
+                    {"device": name, "resource": choice["resource"], **{k: v for k, v in fields.items() if v}}
+                )
             yield grants, choice
 
 
@@ -124,7 +144,10 @@ def seating(world, members, others):
         return []
     for node_id in [node_id for node_id, node in world.nodes.items() if node.schedulable]:
         for seat in ways(world, members[0], node_id):
-            if not fault(world, seat, others) and (rest := seating(world, members[1:], [*others, seat])) is not None:
+            if (
+                not fault(world, seat, others)
+                and (rest := seating(world, members[1:], [*others, seat])) is not None
+            ):
                 return [seat, *rest]
     return None
 
@@ -164,7 +187,9 @@ class DeviceWorld(World):
         self.note(f"   {seat}")
         if placed.devices:  # which a restart sends back
             work.spec = replace(work.spec, tags={**work.spec.tags, **placed.devices.tags})
-            assert +Counter(placed.devices.charge) == {n: a for n, a in seat.charge(self).items() if "@" not in n}
+            assert +Counter(placed.devices.charge) == {
+                n: a for n, a in seat.charge(self).items() if "@" not in n
+            }
 
     @staticmethod
     def _seat_of(work, placed):
