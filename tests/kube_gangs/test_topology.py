@@ -9,7 +9,7 @@ from tests.cluster.builders import manifest, node, pod
 from tests.cluster.waiting import eventually
 from tests.kube_gangs import test_job_sets as job_sets
 from tests.kube_gangs import test_leader_worker_sets as leader_worker_sets
-from tests.kube_gangs.jobs import job, live_pods, stand_in
+from tests.kube_gangs.jobs import end, job, live_pods, stand_in
 from tests.kube_gangs.workloads import driver, executors, leaf, owned_by, volcano_group, volcano_pod
 
 KUEUE, KAI, VOLCANO = "kueue.x-k8s.io/podset-", "kai.scheduler/", "volcano.sh/network-topology-"
@@ -85,7 +85,6 @@ async def by_rank(admin, name, size):
     return sorted(pods, key=lambda each: int(each["metadata"]["labels"][INDEX]))
 
 
-@pytest.mark.xfail(reason="the second gang does not start after the failover", run=False)
 @pytest.mark.parametrize(("dialect", "size"), [("fairhorn", 16), ("kueue", 4), ("kai", 4), ("volcano", 4)])
 async def test_a_job_takes_one_rack_and_the_next_reserves_another(
     kube, admin, job_controller, described, dialect, size
@@ -104,27 +103,23 @@ async def test_a_job_takes_one_rack_and_the_next_reserves_another(
     second = await by_rank(admin, "second", size)
     told = await kube.waits(second[0], "Unschedulable", "2 is reserved for it")
     assert f"needs {size} nodes in one" in told
-    small = await admin.create(pod("small", {"cpu": "1"}, nodeSelector={"row": "a", "shelf": "2"}))
-    await eventually(lambda: _has_been_judged(admin, small))
+    small = pod("small", {"cpu": "1"}, labels={"applicationId": "s"}, nodeSelector={"row": "a", "shelf": "2"})
+    await kube.waits(await admin.create(small), "Unschedulable")
 
     leader.kill()
     await kube.until_logged(standby, "scheduling")
     await admin.delete(busy[0])
-    await admin.delete("/api/v1/nodes/b1-1")
-    await admin.delete(first[1])
+    await admin.delete(f"/api/v1/nodes/{taken[1]}")
+    await end(admin, first[1], phase="Failed")
 
     async def replaced():
         pods = (await admin.list(PODS, labelSelector=f"job-name=first,{INDEX}=1")).values()
-        return [name for each in pods if (name := each["spec"].get("nodeName")) not in (None, "b1-1")]
+        return [name for each in pods if (name := each["spec"].get("nodeName")) not in (None, taken[1])]
 
-    assert await eventually(replaced, timeout=60) == [name for name in rack if name not in taken]
+    assert await eventually(replaced) == [name for name in rack if name not in taken]
+    assert await kube.none_bound([small, *second])
     await admin.delete(busy[1])
     assert await kube.all_bound(second) == [f"a2-{rank}" for rank in range(size)]
-    assert not await kube.node_of(small)
-
-
-async def _has_been_judged(admin, body):
-    return (await admin.get(body))["status"].get("conditions")
 
 
 def ranked(name, count, annotations):

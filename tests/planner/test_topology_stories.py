@@ -261,6 +261,31 @@ def test_a_gang_keeps_its_rack_over_a_restart():
     assert by_rack(works) == {"a2": 4}
 
 
+def test_a_restart_does_not_drive_a_gang_from_its_rack_because_a_driver_there_has_asks():
+    world = racks(a1=4, a2=4)
+    occupy(world, "a1-0", "a1-1", "a1-2", "a1-3")
+    occupy(world, "a2-0", app="spark")
+    world.ask(world.app("g", gang=4), 4, gpu=8, rules=ONE_RACK)
+    world.run(5)
+    (executor,) = world.ask("spark", gpu=8)
+    world.restart(random.Random(1))
+    world.run(5)
+    assert (reserved(world), by_rack([executor])) == ({"a2": 4}, {})
+
+
+def test_like_gangs_each_keep_their_rack_over_a_restart():
+    world = racks(**{f"a{n}": 2 for n in range(1, 31)})
+    running = occupy(world, *world.nodes)
+    world.end(*(work for work in running if work.node in ("a7-0", "a8-0", "a9-0")))
+    for app in ("g1", "g2", "g3"):
+        world.ask(world.app(app, gang=2), 2, gpu=8, rules=ONE_RACK)
+    world.run(5)
+    small = world.ask(world.app("small"), 3, gpu=8)
+    world.restart(random.Random(1))
+    world.run(5)
+    assert (reserved(world), by_rack(small)) == ({"a7": 2, "a8": 2, "a9": 2}, {})
+
+
 def test_a_rack_with_a_service_in_it_is_not_reserved():
     world = racks(a1=2, a2=2)
     occupy(world, "a1-0", tags=OPEN_ENDED)

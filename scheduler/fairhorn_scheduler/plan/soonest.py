@@ -129,10 +129,13 @@ class Soonest:
         held = [name for each, amounts in node.holds.items() if each is not self._own for name in amounts]
         return {**burdens, **dict.fromkeys([*held, *self._forecast.assumed_at(node)], (True, inf, 0))}
 
-    def total(self, costs: Sequence[Wait]) -> Wait:
-        """The longest wait. Among equal ones, the rack with 13 of 16 nodes free beats that with 12."""
+    def total(self, costs: Sequence[Wait]) -> tuple[int, float, float, bool]:
+        """The longest wait. Among equal ones, the rack with 13 of 16 nodes free beats that with 12.
+
+        A driver only breaks ties, or after a restart a gang would leave the room that it had collected.
+        """
         worst = Wait(*map(max, zip(_AT_ONCE, *costs, strict=True)))
-        return worst._replace(distance=sum([each.distance for each in costs]))
+        return worst.shared, worst.until, sum([each.distance for each in costs]), worst.for_a_driver
 
     def _trial(self) -> Trial:
         trial = Trial(self._partition, None, self._job.demand.censuses())

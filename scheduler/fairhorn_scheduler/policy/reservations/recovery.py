@@ -10,7 +10,7 @@ from collections.abc import Callable
 from ...books.partition import Partition
 from ...model.application import Application
 from ...model.ask import Ask, age_order
-from ...model.demand import Group
+from ...model.demand import Group, Lane
 from ...model.reservation import Reservation, Tier
 from ...model.steps import Steps
 from ...plan.packer import Plan
@@ -20,6 +20,7 @@ from .round import RESERVE_AFTER_SECONDS, Round, may_reserve
 _REPLAY_SECONDS = 60.0  # after the last sign of a replay
 _JOBS_TRIED = 16  # of gangs, and of single asks
 _MOST_STEPS = 10_000_000
+_STEPS_FOR_LIKE_GANGS = 1_000_000  # in one run
 
 
 class Recovery:
@@ -54,8 +55,16 @@ class Recovery:
         for held in self._regained:
             round.drop(held)
         self._regained = []
+        has_regained: dict[Lane, bool] = {}  # of the last one tried
         for group in self._oldest():
-            if not group.is_in_line or not may_reserve(job := group.next_job()):
+            if not group.is_in_line:
+                continue
+            lane = group.lane
+            has_time = partition.meter.steps - first_step < _STEPS_FOR_LIKE_GANGS
+            if lane in has_regained and not (has_regained[lane] and has_time):
+                continue
+            has_regained[lane] = False
+            if not may_reserve(job := group.next_job()):
                 continue
             outcome = yield from find_start(partition, job)
             if not job.is_in_line:
@@ -66,10 +75,11 @@ class Recovery:
                 round.hold(job, outcome.holding(job.app.limits))
             if (own := job.asks[0].reservation) and own.tier is Tier.ORDINARY:
                 self._regained.append(own)
+                has_regained[lane] = True
         self._steps_left -= partition.meter.steps - first_step
 
     def _oldest(self) -> list[Group]:
-        """Gangs first; and of like jobs only the oldest."""
+        """Gangs first, since like ones may each have had a rack; then of like asks only the oldest."""
         groups = [group for app in self._apps for group in app.groups.values()]
         self._partition.meter.steps += len(self._apps) + 2 * len(groups)
         old = [
@@ -77,8 +87,10 @@ class Recovery:
             for each in groups
             if each.asks[0].created_at < self.older_than and not each.asks[0].reservation
         ]
-        by_lane: dict[object, Group] = {}
-        for group in sorted(old, key=lambda group: age_order(group.asks[0])):
+        old.sort(key=lambda group: age_order(group.asks[0]))
+        by_lane: dict[Lane, Group] = {}
+        for group in old:
             by_lane.setdefault(group.lane, group)
-        gangs = [group for group in by_lane.values() if group.together]
-        return gangs[:_JOBS_TRIED] + [group for group in by_lane.values() if not group.together][:_JOBS_TRIED]
+        gang_lanes = set([lane for lane, group in by_lane.items() if group.together][:_JOBS_TRIED])
+        singles = [group for group in by_lane.values() if not group.together]
+        return [group for group in old if group.lane in gang_lanes] + singles[:_JOBS_TRIED]
