@@ -106,7 +106,7 @@ def figures(
     for history in histories:
         seconds = sum(min(stint.end, until) - stint.start for stint in history.stints if stint.start < until)
         for resource in capacity:
-            used[resource] += seconds * history.job.resources.get(resource, 0)
+            used[resource] += seconds * history.job.charge(resource)
     return Figures(
         jobs=len(histories),
         never_finished=len(histories) - len(finished),

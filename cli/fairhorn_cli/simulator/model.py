@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from fairhorn_contract.devices import WHOLE, Portion
+
 GPU = "nvidia.com/gpu"
 
 
@@ -12,6 +14,7 @@ class Node:
     capacity: Mapping[str, int]
     attributes: Mapping[str, str] = field(default_factory=dict)
     levels: tuple[str, ...] = ()  # the attributes that describe the network, widest first
+    gpu_model: str = ""
 
 
 def levels_of(nodes: Sequence[Node]) -> tuple[str, ...]:
@@ -34,11 +37,18 @@ class Job:
     namespace: str = ""
     user: str = ""
     groups: tuple[str, ...] = ()
-    constraints: str = ""  # as in the tag fairhorn/constraints
+    portion: Portion | None = None  # of a device, of which `resources` then has 1
+    gpu_models: tuple[str, ...] = ()  # on which it may run; none means any
     required_topology: str = ""
     preferred_topology: str = ""
     slice_topology: str = ""  # required of each `slice_size` tasks
     slice_size: int = 0
+
+    def charge(self, resource: str) -> float:
+        """What one task uses."""
+        if self.portion and self.portion.resource == resource:
+            return self.portion.thousandths / WHOLE
+        return self.resources.get(resource, 0)
 
     @property
     def overruns(self) -> bool:

@@ -1,5 +1,6 @@
 """Plays the resource manager to the real core, and jumps from each event to the next."""
 
+import json
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,7 +8,16 @@ from heapq import heappop, heappush
 from itertools import count
 from math import inf
 
-from fairhorn_contract.tags import CONSTRAINTS, GANG_MIN, MAX_RUNTIME, NAMESPACE, PARTS, RANK, TOPOLOGY
+from fairhorn_contract.tags import (
+    CONSTRAINTS,
+    FRACTION,
+    GANG_MIN,
+    MAX_RUNTIME,
+    NAMESPACE,
+    PARTS,
+    RANK,
+    TOPOLOGY,
+)
 from fairhorn_contract.topology import Part, Topology, encode_parts
 from fairhorn_scheduler import (
     ApplicationSpec,
@@ -20,7 +30,7 @@ from fairhorn_scheduler import (
     Termination,
 )
 
-from .model import Job, Node, levels_of
+from .model import GPU, Job, Node, levels_of
 
 NO_QUEUE = "(rejected)"
 _FUTILE_PREEMPTIONS = 1000  # of one task, with no job arriving or ending between them
@@ -90,13 +100,16 @@ class _Replay:
         self._partition = partition_of(config)
         (self._reader,) = (each for each in self._core.reader.partitions() if each.name == self._partition)
         self._backfill = backfill
+        (settings,) = (each for each in config.partitions if each.name == self._partition)
+        self._model_attribute = settings.model_attribute(GPU)
         self._levels = levels_of(nodes)
         self._active: dict[str, _Active] = {}
         self._endings: list[tuple[float, int, _Active, Stint]] = []
         self._numbers = count()
         self._preempted_in_vain: dict[tuple[_Active, int], int] = {}
         for node in nodes:
-            self._core.add_node(self._partition, node.name, node.capacity, node.attributes)
+            model = {self._model_attribute: node.gpu_model} if node.gpu_model else {}
+            self._core.add_node(self._partition, node.name, node.capacity, {**node.attributes, **model})
 
     def run(self, histories: list[History], progress: Callable[[int], None]) -> None:
         arrivals = deque(histories)
@@ -129,7 +142,12 @@ class _Replay:
 
     def _arrive(self, history: History) -> None:
         job = history.job
-        tags = {CONSTRAINTS: job.constraints} if job.constraints else {}
+        tags = {}
+        if job.gpu_models:
+            test = {"key": self._model_attribute, "op": "in", "values": job.gpu_models}
+            tags[CONSTRAINTS] = json.dumps({"version": 1, "nodes": [[[test]]]})
+        if job.portion:
+            tags[FRACTION] = f"{job.portion.resource}={job.charge(job.portion.resource)}"
         if self._backfill and job.declared_runtime:
             tags[MAX_RUNTIME] = f"{job.declared_runtime:.3f}s"
         spec = AskSpec(job.resources, job.priority, tags, preemptible=True, may_preempt=True)

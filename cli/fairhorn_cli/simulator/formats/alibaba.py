@@ -1,11 +1,12 @@
 """The pod and node lists of Alibaba's 2023 GPU cluster trace ("openb")."""
 
-import json
 from collections.abc import Iterator
+
+from fairhorn_contract.devices import WHOLE, Portion
 
 from ..model import GPU, Job, Node
 from .table import Layout, Row, Table
-from .values import seconds, whole
+from .values import models, seconds, whole
 
 PODS = Layout(
     required=("name", "cpu_milli", "memory_mib", "num_gpu", "creation_time", "deletion_time"),
@@ -27,15 +28,15 @@ def jobs(table: Table) -> Iterator[tuple[int, Job]]:
             runtime=ended - started,
             resources=_resources(row, "num_gpu"),
             queue=row.text("qos").lower(),
-            constraints=_on_models(row.text("gpu_spec")),
+            portion=_portion(row),
+            gpu_models=models(row.text("gpu_spec")),
         )
         yield row.line, job
 
 
 def nodes(table: Table) -> Iterator[tuple[int, Node]]:
     for row in table.rows():
-        model = row.text("model")
-        yield row.line, Node(row.text("sn"), _resources(row, "gpu"), {"model": model} if model else {})
+        yield row.line, Node(row.text("sn"), _resources(row, "gpu"), gpu_model=row.text("model"))
 
 
 def _resources(row: Row, gpu_column: str) -> dict[str, int]:
@@ -47,6 +48,9 @@ def _resources(row: Row, gpu_column: str) -> dict[str, int]:
     return {name: amount for name, amount in amounts.items() if amount}
 
 
-def _on_models(models: str) -> str:
-    test = {"key": "model", "op": "in", "values": models.split("|")}
-    return json.dumps({"version": 1, "nodes": [[[test]]]}) if models else ""
+def _portion(row: Row) -> Portion | None:
+    """`gpu_milli` says something only of a pod with one GPU."""
+    if row.value("num_gpu", whole, 0) != 1:
+        return None
+    milli = row.value("gpu_milli", whole, WHOLE)
+    return Portion(GPU, milli) if 0 < milli < WHOLE else None

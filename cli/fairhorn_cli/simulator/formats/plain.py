@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from functools import partial
 
+from fairhorn_contract.devices import Portion, is_gpu
 from fairhorn_contract.topology import MAX_LEVELS
 from fairhorn_contract.units import parse_quantity
 
 from ..model import GPU, Job, Node
 from .table import Layout, Row, Table
-from .values import is_date, moment, seconds, whole
+from .values import is_date, models, moment, portion, seconds, whole
 
 _PREFIX = "resource:"
 _ATTRIBUTE = "attribute:"
@@ -37,6 +38,7 @@ JOBS = Layout(
         "gang",
         "priority",
         "declared_runtime",
+        "gpu_model",
         *LEVEL_COLUMNS,
         "slice_size",
         *_RESOURCES,
@@ -46,7 +48,7 @@ JOBS = Layout(
 )
 NODES = Layout(
     ("node",),
-    ("count", *_RESOURCES),
+    ("count", "gpu_model", *_RESOURCES),
     _RESOURCE_ALIASES,
     lambda title: _is_other_resource(title) or _is_attribute(title),
 )
@@ -68,12 +70,15 @@ def jobs(table: Table) -> Iterator[tuple[int, Job]]:
         slice_size = row.value("slice_size", whole, 0)
         if bool(slice_size) != bool(row.text("slice_topology")):
             raise row.error("slice_topology and slice_size go together")
+        part = resources.portion_in(row)
         job = Job(
             name=row.text("job"),
             submit=submit,
             runtime=row.value("runtime", seconds, 0.0),
             declared_runtime=row.value("declared_runtime", seconds, 0.0),
-            resources=resources.of(row),
+            resources=resources.of(row, part),
+            portion=part,
+            gpu_models=models(row.text("gpu_model")),
             count=count,
             gang=gang,
             priority=row.value("priority", partial(whole, least=-(2**31)), 0),
@@ -108,15 +113,8 @@ def nodes(table: Table) -> Iterator[tuple[int, Node]]:
         }
         name, capacity, count = row.text("node"), resources.of(row), row.value("count", whole, 1)
         for number in range(1, count + 1):
-            yield (
-                row.line,
-                Node(
-                    name if count == 1 else f"{name}-{number:0{len(str(count))}}",
-                    capacity,
-                    attributes,
-                    levels,
-                ),
-            )
+            numbered = name if count == 1 else f"{name}-{number:0{len(str(count))}}"
+            yield row.line, Node(numbered, capacity, attributes, levels, row.text("gpu_model"))
 
 
 class _Resources:
@@ -134,12 +132,19 @@ class _Resources:
             raise table.source.error(table.header_line, "each resource needs a name, and one column")
         self._has_warned = False
 
-    def of(self, row: Row) -> dict[str, int]:
-        amounts = {
-            name: amount
-            for column, name in self._names.items()
-            if (amount := row.value(column, partial(parse_quantity, name), 0))
-        }
+    def portion_in(self, row: Row) -> Portion | None:
+        """Of the first kind of GPU of which it asks for a part."""
+        gpus = [(column, name) for column, name in self._names.items() if is_gpu(name)]
+        return next(
+            filter(None, (row.value(column, partial(portion, name), None) for column, name in gpus)), None
+        )
+
+    def of(self, row: Row, part: Portion | None = None) -> dict[str, int]:
+        amounts = {}
+        for column, name in self._names.items():
+            is_part = part and part.resource == name
+            if amount := 1 if is_part else row.value(column, partial(parse_quantity, name), 0):
+                amounts[name] = amount
         if not amounts:
             raise row.error("it has no resources")
         if 0 < amounts.get("memory", 0) < 1 << 20 and not self._has_warned:

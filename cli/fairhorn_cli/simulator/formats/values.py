@@ -1,8 +1,9 @@
-"""Counts and times, from a cell's text. Each raises ValueError with the cause."""
+"""Counts, parts and times, from a cell's text. Each raises ValueError with the cause."""
 
 import re
 from datetime import UTC, datetime
 
+from fairhorn_contract.devices import Portion, parse_fraction
 from fairhorn_contract.text import quote
 from fairhorn_contract.units import parse_duration
 
@@ -17,6 +18,19 @@ def whole(text: str, least: int = 0, most: int = 2**31 - 1) -> int:
     if not (_NUMBER.fullmatch(text) and (number := float(text)).is_integer() and least <= number <= most):
         raise ValueError(f"{quote(text)} is not a whole number from {least} to {most}")
     return int(number)
+
+
+def portion(resource: str, text: str) -> Portion | None:
+    """The part of one device that a number under 1 asks for. None if the text asks for whole ones."""
+    if not _NUMBER.fullmatch(text) or (number := float(text)) < 0 or number.is_integer():
+        return None
+    if number > 1:
+        raise ValueError(f"{quote(text)} is neither a whole number of GPUs nor a part of one, such as 0.25")
+    return parse_fraction(f"{resource}={number:.12f}")
+
+
+def models(text: str) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, re.split("[|,;]", text))))
 
 
 def seconds(text: str, also: str = "") -> float:

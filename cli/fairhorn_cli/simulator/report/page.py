@@ -52,7 +52,7 @@ def _plots(
 
     def use(resource: str, some: Iterable[History]) -> list[float]:
         spells = (
-            (stint.start, stint.end, history.job.resources.get(resource, 0) / capacity[resource])
+            (stint.start, stint.end, history.job.charge(resource) / capacity[resource])
             for history in some
             for stint in history.stints
         )
