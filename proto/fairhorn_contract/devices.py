@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from functools import lru_cache
-from typing import Annotated, Literal, NamedTuple, TypeVar
+from typing import Annotated, Literal, NamedTuple, TypeVar, cast
 
 import msgspec
 
@@ -181,6 +181,16 @@ def charge_for(part: Mapping[str, int] | None, capacity: Mapping[str, int] | Non
         return WHOLE
     shares = (-(-part.get(name, 0) * WHOLE // total) for name, total in capacity.items() if total)
     return min(WHOLE, max(1, max(shares, default=0)))
+
+
+def in_thousandths(count: int) -> int:
+    """A charge for parts of devices. It alone may be a Fraction, which is as exact as an int."""
+    return cast("int", Fraction(count, WHOLE)) if count % WHOLE else count // WHOLE
+
+
+def exactly(rounded: Mapping[str, int], exact: Mapping[str, float]) -> dict[str, int]:
+    """Amounts as the scheduler has them, from the two maps that carry them in a message."""
+    return {**rounded, **{name: in_thousandths(round(each * WHOLE)) for name, each in exact.items()}}
 
 
 def model_name(resource: str, model: str) -> str:

@@ -4,6 +4,7 @@ isort:skip_file
 What Fairhorn offers beyond si.v1: configuration, state, explanations, an operator's levers and a watch.
 
 Amounts are in si.v1's units: `vcore` in thousandths, `memory` in bytes. Times are Unix seconds.
+A part of a device makes an amount such as 0.25. It is rounded up, and a map named `exact_...` then has it as it is.
 An empty `rm_id` means the only registered resource manager; with several it is an error that names them.
 """
 

@@ -5,11 +5,14 @@ import sys
 
 import pytest
 import yaml
+from typer.testing import CliRunner
 
 from fairhorn_cli.kube.queue_file import ConfigOption
+from fairhorn_cli.main import app
 from fairhorn_scheduler.config import ConfigError, load_config
 from tests.cluster.builders import config_map
 from tests.config.helpers import file_with
+from tests.server.harness import config
 
 MEANT, OTHER = file_with("{name: meant}"), file_with("{name: other}, {name: another}")
 
@@ -33,6 +36,18 @@ def test_warnings_are_shown_and_the_file_passes(tmp_path):
     status, output, (warning,) = validate(tmp_path, "q.yaml")
     assert (status, output) == (0, "q.yaml: valid (1 partition, 2 queues)\n")
     assert warning.startswith("q.yaml:1: warning: queue root.a")
+
+
+@pytest.mark.parametrize(
+    ("resource", "order", "hints"),
+    [("nvidia.com/gpu", "fair", 1), ("gpu@H100", "fair", 1), ("gpu", "gpupacking", 0), ("vcore", "fair", 0)],
+)
+def test_queues_of_gpus_under_the_order_fair_get_a_hint(tmp_path, resource, order, hints):
+    (tmp_path / "q.yaml").write_text(
+        config({"name": "a", "resources": {"max": {resource: 1}}}, nodesortpolicy=order)
+    )
+    result = CliRunner().invoke(app, ["validate", str(tmp_path / "q.yaml")])
+    assert (result.exit_code, result.stderr.count("{type: gpupacking}")) == (0, hints)
 
 
 def test_each_problem_is_shown_with_its_line(tmp_path):

@@ -87,3 +87,11 @@ def test_the_attribute_that_names_the_model_can_be_set_and_reloaded():
     cluster.reload(config(queue("a", max={f"{GPU}@a100": 2}), modelattributes={GPU: "accelerator"}))
     cluster.ask("a", 3, **{GPU: 1})
     assert cluster.running("a") == 2
+
+
+def test_a_zero_for_a_model_binds_by_itself():
+    limits = [{"users": ["*"], "maxresources": {H100: 0}}]
+    for barred in (queue("a", max={H100: 0}), queue("a", limits=limits)):
+        cluster = cluster_of(barred)
+        cluster.ask("a", 8, **{GPU: 1})
+        assert cluster.per_node() == {"T4": 4}

@@ -23,19 +23,21 @@ def nodes(
 ) -> None:
     """List the nodes and how full they are, or what runs on one.
 
+    GPUs follow in a table of their own, by model. STRANDED are those free on nodes that use others.
+
     Examples:
       fairhorn nodes
       fairhorn nodes gpu-1
       fairhorn nodes -o json | jq -r '.[] | select(.schedulable | not) | .id'
     """
     from fairhorn_cli.remote import endpoint, inspecting
-    from fairhorn_cli.views import layout, lists
+    from fairhorn_cli.views import devices, layout, lists
 
     with inspecting(endpoint(scheduler, token_file, tls_ca, tls_cert, tls_key), rm) as inspector:
         found = inspector.allocations_on(node, partition) if node else inspector.nodes(partition)
     if output is options.Format.JSON:
         layout.show_json(found)
     elif isinstance(found, list):
-        layout.show(lists.node_table(found))
+        layout.show([*lists.node_table(found), *devices.device_table(found)])
     else:
         layout.show(lists.allocation_table(found, time.time()))

@@ -46,7 +46,10 @@ def validate(
         default_partition(config)
     except ConfigError as error:  # other resource managers may use such a file
         _show(name, error.problems[0], "warning: `fairhorn kube` refuses it: ")
-    queues = sum(_count_queues(partition.root) for partition in config.partitions)
+    for partition in config.partitions:
+        if advice := partition.advice(set().union(*map(_governed, _subtree(partition.root)))):
+            typer.echo(printable(f"{name}: hint: {advice}"), err=True)
+    queues = sum(len(_subtree(partition.root)) for partition in config.partitions)
     summary = f"{_plural(len(config.partitions), 'partition')}, {_plural(queues, 'queue')}"
     if not text.strip():
         summary = "empty, so the built-in queue per namespace applies"
@@ -58,8 +61,16 @@ def _show(name: str, problem: "Problem", label: str = "") -> None:
     typer.echo(printable(f"{place}: {label}{problem.message}"), err=True)
 
 
-def _count_queues(queue: "QueueConfig") -> int:
-    return 1 + sum(map(_count_queues, queue.children))
+def _subtree(queue: "QueueConfig") -> list["QueueConfig"]:
+    return [queue, *(below for child in queue.children for below in _subtree(child))]
+
+
+def _governed(queue: "QueueConfig") -> set[str]:
+    """The resources in its maximum, guarantee, limits, budget and template."""
+    names = {*queue.max_resources, *queue.guaranteed, *queue.settings.budget}
+    if template := queue.template:
+        names.update(template.max_resources, template.guaranteed)
+    return names.union(*(limit.max_resources for limit in queue.limits))
 
 
 def _plural(count: int, noun: str) -> str:

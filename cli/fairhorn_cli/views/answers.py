@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 
 from fairhorn_cli.views.layout import count, override_text, reason_name, span, table
+from fairhorn_contract.devices import exactly
 from fairhorn_contract.units import format_resources
 from fairhorn_proto import admin_pb2 as admin
 
@@ -39,7 +40,7 @@ def dry_run(answer: admin.DryRunResponse) -> Iterator[str]:
                 each.allocation_key,
                 each.queue,
                 each.node_id,
-                format_resources(each.resources),
+                format_resources(exactly(each.resources, each.exact_resources)),
             ]
             for each in answer.victims
         )
@@ -71,7 +72,7 @@ def _facts(answer: admin.Explanation, now: float) -> Iterator[tuple[str, str]]:
     if answer.resources:
         yield (
             "Needs" if answer.allocation_key and not answer.node_id else "Uses",
-            format_resources(answer.resources),
+            format_resources(exactly(answer.resources, answer.exact_resources)),
         )
     if override := override_text(answer.override):
         yield "Operator", override
@@ -94,7 +95,7 @@ def _causes(causes: Sequence[admin.Cause]) -> Iterator[tuple[str, str]]:
     for cause in causes:
         yield "Cause", ": ".join(filter(None, [reason_name(cause.reason), cause.message]))
         if cause.shortfall:
-            yield "Short of", format_resources(cause.shortfall)
+            yield "Short of", format_resources(exactly(cause.shortfall, cause.exact_shortfall))
         if cause.remedy:
             yield "Remedy", cause.remedy
 

@@ -4,7 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import zip_longest
 
+from fairhorn_cli.views.devices import models_of, parts_of
 from fairhorn_cli.views.layout import bar, drawing, override_text, reason_name, span, table
+from fairhorn_contract.devices import exactly
 from fairhorn_contract.units import format_hours, format_quantity, format_resources
 from fairhorn_proto import admin_pb2 as admin
 
@@ -76,13 +78,16 @@ def node_table(nodes: Sequence[admin.Node]) -> list[str]:
             "drained" if not node.schedulable else "cordoned" if node.cordoned else "schedulable",
             str(node.allocations),
             *(_node_usage(node, name) for name in types),
-            _amounts(node.occupied),
+            models_of(node),
+            parts_of(node),
+            _amounts(exactly(node.occupied, node.exact_occupied)),
             ", ".join(sorted(node.reserved_for)),
         ]
         for node in nodes
     ]
-    header = ["PARTITION", "NODE", "STATE", "ALLOCATIONS", *types, "OF WHICH FOREIGN", "RESERVED FOR"]
-    return table(header, rows, optional=["PARTITION", "OF WHICH FOREIGN", "RESERVED FOR"])
+    seldom = ["MODEL", "USED IN PART", "OF WHICH FOREIGN", "RESERVED FOR"]
+    header = ["PARTITION", "NODE", "STATE", "ALLOCATIONS", *types, *seldom]
+    return table(header, rows, optional=["PARTITION", *seldom])
 
 
 def allocation_table(answer: admin.ListAllocationsResponse, now: float) -> list[str]:
@@ -93,11 +98,13 @@ def allocation_table(answer: admin.ListAllocationsResponse, now: float) -> list[
             (each.pod or each.key) + (" (placeholder)" if each.placeholder else ""),
             each.application_id or "(another scheduler's)",
             span(now - each.placed_at),
-            _amounts(each.resources),
+            _amounts(exactly(each.resources, each.exact_resources)),
+            ", ".join(each.devices),
         ]
         for each in answer.allocations
     ]
-    lines = table(["PARTITION", "ALLOCATION", "APPLICATION", "AGE", "USES"], rows, optional=["PARTITION"])
+    header = ["PARTITION", "ALLOCATION", "APPLICATION", "AGE", "USES", "DEVICES"]
+    lines = table(header, rows, optional=["PARTITION", "DEVICES"])
     return [*lines, f"and {answer.omitted} more"] if answer.omitted else lines
 
 
@@ -114,7 +121,7 @@ def application_table(applications: Sequence[admin.Application], now: float) -> 
             str(application.allocations),
             str(application.waiting_asks),
             reason_name(application.reason) or "-",
-            _amounts(application.allocated) or "-",
+            _amounts(exactly(application.allocated, application.exact_allocated)) or "-",
             override_text(application.override),
         ]
         for application in applications
@@ -147,20 +154,23 @@ def _running(queue: admin.Queue) -> str:
 
 
 def _usage(queue: admin.Queue, ceiling: Mapping[str, int]) -> Iterator[list[str]]:
-    for name in sorted({*queue.allocated, *queue.guaranteed, *queue.max, *queue.pending}):
-        used = queue.allocated.get(name, 0)
+    allocated = exactly(queue.allocated, queue.exact_allocated)
+    pending = exactly(queue.pending, queue.exact_pending)
+    for name in sorted({*allocated, *queue.guaranteed, *queue.max, *pending}):
+        used = allocated.get(name, 0)
         yield [
             name,
             format_quantity(name, used),
             _amount(queue.guaranteed, name),
             _amount(queue.max, name),
             bar(used, ceiling[name]) if name in ceiling else "-",
-            _amount(queue.pending, name),
+            _amount(pending, name),
         ]
 
 
 def _node_usage(node: admin.Node, name: str) -> str:
-    used = node.allocated.get(name, 0) + node.occupied.get(name, 0)
+    own, foreign = exactly(node.allocated, node.exact_allocated), exactly(node.occupied, node.exact_occupied)
+    used = own.get(name, 0) + foreign.get(name, 0)
     if not (used or node.unlimited or name in node.capacity):
         return "-"
     capacity = "unlimited" if node.unlimited else format_quantity(name, node.capacity.get(name, 0))

@@ -14,7 +14,16 @@ from sys import maxsize
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
-from fairhorn_contract.devices import WHOLE, Grant, Portion, charge_for, encode, is_gpu, parse_inventory
+from fairhorn_contract.devices import (
+    WHOLE,
+    Grant,
+    Portion,
+    charge_for,
+    encode,
+    in_thousandths,
+    is_gpu,
+    parse_inventory,
+)
 
 from ..model.devices import (
     NO_EQUIPMENT,
@@ -27,7 +36,7 @@ from ..model.devices import (
     shared_piece,
 )
 from ..model.node import Node
-from ..model.resources import Piece, Resources, Room, add, amounts_of, in_thousandths, shortfall
+from ..model.resources import Piece, Resources, Room, add, amounts_of, shortfall
 from ..model.shape import Shape
 from ..model.steps import Meter
 from .claims import ClaimSearch, has_enough

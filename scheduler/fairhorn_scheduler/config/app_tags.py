@@ -20,6 +20,7 @@ from fairhorn_contract.tags import (
 from fairhorn_contract.text import quote
 from fairhorn_contract.topology import Part, parse_topology
 from fairhorn_contract.units import INT64_MAX
+from fairhorn_scheduler.config.model import is_binding
 from fairhorn_scheduler.messages import Rejected
 
 _TRUE = frozenset({"1", "t", "T", "true", "True", "TRUE"})
@@ -100,4 +101,4 @@ def _resources(text: str | None) -> dict[str, int] | None:
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         return None
     valid = all(type(amount) is int and 0 <= amount <= INT64_MAX for amount in amounts.values())
-    return amounts if valid and any(amounts.values()) and len(amounts) <= MAX_RESOURCE_TYPES else None
+    return amounts if valid and is_binding(amounts) and len(amounts) <= MAX_RESOURCE_TYPES else None

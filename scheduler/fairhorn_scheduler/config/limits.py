@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from fairhorn_contract.text import quote
 from fairhorn_scheduler.config.bounds import MAX_LIMIT_NAMES
-from fairhorn_scheduler.config.model import LimitConfig
+from fairhorn_scheduler.config.model import LimitConfig, is_binding
 from fairhorn_scheduler.config.names import (
     GROUP_NAME_RULE,
     USER_NAME_RULE,
@@ -78,7 +78,7 @@ def read_limits(owner: Section) -> Limits:
         owner.report.count(node.line, "users and groups in limits", MAX_LIMIT_NAMES, names)
         if not names:
             section.error("it names no users and no groups")
-        if limit.max_resources and not any(limit.max_resources.values()):
+        if limit.max_resources and not is_binding(limit.max_resources):
             section.error("maxresources is all zero; at least one amount must be positive", "maxresources")
         if not list(resources) and not limit.max_applications:
             section.error("it limits nothing; set maxresources or a positive maxapplications")

@@ -1,15 +1,22 @@
 """A loaded queues.yaml: validated, normalised and immutable."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from math import inf
 from typing import Literal
 
+from fairhorn_contract.devices import is_gpu, split_model
 from fairhorn_contract.tags import MODEL_SUFFIX
+from fairhorn_contract.text import quote
 
 NodeSort = Literal["fair", "binpacking", "gpupacking"]
 Period = Literal["day", "week", "month"]
+
+
+def is_binding(maximum: Mapping[str, int]) -> bool:
+    """YuniKorn reads a map of only zeros as unset. It has no models, so a zero for one of those is meant."""
+    return any(amount or split_model(name)[1] for name, amount in maximum.items())
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,6 +118,15 @@ class PartitionConfig:
     resource_weights: Mapping[str, float] = field(default_factory=lambda: {"vcore": 1.0, "memory": 1.0})
     group_resolver: Literal["", "os"] = ""
     model_attributes: Mapping[str, str] = field(default_factory=dict)  # by resource, where they are set
+
+    def advice(self, resources: Iterable[str]) -> str:
+        """For a cluster that has these resources; empty if there is none to give."""
+        if self.node_sort != "fair" or not any(is_gpu(split_model(name)[0]) for name in resources):
+            return ""
+        return (
+            f"partition {quote(self.name)} has GPUs and the node order fair, which spreads small jobs until "
+            "no large one fits; consider `nodesortpolicy: {type: gpupacking}`"
+        )
 
     def model_attribute(self, resource: str) -> str:
         """The node attribute that gives a resource's model."""

@@ -8,7 +8,7 @@ from fairhorn_contract.text import quote
 from fairhorn_scheduler.config.acl import read_acl
 from fairhorn_scheduler.config.bounds import MAX_QUEUE_DEPTH, MAX_QUEUES
 from fairhorn_scheduler.config.limits import Limits, read_limits
-from fairhorn_scheduler.config.model import QueueConfig, QueueSettings, Template
+from fairhorn_scheduler.config.model import QueueConfig, QueueSettings, Template, is_binding
 from fairhorn_scheduler.config.names import QUEUE_NAME_RULE, RECOVERY_NAME, ROOT, is_queue_name
 from fairhorn_scheduler.config.properties import configured_settings, read_properties, require_few_properties
 from fairhorn_scheduler.config.section import Section
@@ -167,7 +167,7 @@ def _read_resources(queue: Section, above: _Above) -> tuple[dict[str, int], dict
 
 def _read_amounts(resources: Section) -> tuple[dict[str, int], dict[str, int]]:
     max_resources, guaranteed = (resources.section(key).quantities() for key in _RESOURCE_KEYS)
-    if max_resources and not any(max_resources.values()):
+    if max_resources and not is_binding(max_resources):
         resources.warn(
             "a max of only zeros means unlimited; add a positive amount for the zeros to bind", "max"
         )

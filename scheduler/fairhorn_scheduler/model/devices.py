@@ -17,6 +17,7 @@ from fairhorn_contract.devices import (
     Inventory,
     Portion,
     encode,
+    in_thousandths,
     is_gpu,
     model_name,
     parse_claims,
@@ -24,7 +25,7 @@ from fairhorn_contract.devices import (
 )
 
 from ..messages import Devices
-from .resources import Amounts, Piece, Resources, add, amounts_of, in_thousandths
+from .resources import Amounts, Piece, Resources, add, amounts_of
 
 # A part takes one of a device's seats and a whole takes all, so the two never meet.
 _SEATS = 1 << 20

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Container, Hashable, Iterable, Mapping
-from fractions import Fraction
 from sys import intern, maxsize
-from typing import TypeVar, cast
+from typing import TypeVar
 
-from fairhorn_contract.devices import WHOLE, Grant
+from fairhorn_contract.devices import Grant, split_model
 
 Resources = dict[str, int]
 # Pairs in name order with no zeros: hashable, and quicker to walk than a dict.
@@ -18,11 +17,6 @@ _Key = TypeVar("_Key", bound=Hashable)
 def amounts_of(resources: Mapping[str, int]) -> Amounts:
     """Names are interned here, so that every book finds them by identity."""
     return tuple(sorted([(intern(name), amount) for name, amount in resources.items() if amount]))
-
-
-def in_thousandths(count: int) -> int:
-    """A charge for parts of devices. It alone may be a Fraction, which is as exact as an int."""
-    return cast("int", Fraction(count, WHOLE)) if count % WHOLE else count // WHOLE
 
 
 def add(book: Resources, amounts: Iterable[tuple[str, int]], times: int = 1) -> None:
@@ -56,6 +50,11 @@ def excess(headroom: Mapping[str, int], amounts: Iterable[tuple[str, int]]) -> R
 
 def without_zeros(book: Mapping[str, int]) -> Resources:
     return dict(amounts_of(book))
+
+
+def without_models(amounts: Iterable[tuple[str, int]]) -> Resources:
+    """Where the node tells the model, naming it would read as twice the GPUs."""
+    return {name: amount for name, amount in amounts if not split_model(name)[1]}
 
 
 def count(counts: dict[_Key, int], key: _Key, step: int) -> int:

@@ -11,7 +11,7 @@ from ..model.application import Application
 from ..model.ask import Ask
 from ..model.gang import Placeholders
 from ..model.reservation import Tier
-from ..model.resources import total_of, without_zeros
+from ..model.resources import total_of, without_models, without_zeros
 from .frozen import ApplicationView, AskView, TaskGroupView
 
 
@@ -104,7 +104,7 @@ def _ask_view(ask: Ask, node_id: str) -> AskView:
         application_id="" if ask.foreign else ask.app.id,
         node_id=node_id,
         spec=ask.terms.spec,
-        resources=dict(ask.shape.charge),
+        resources=without_models(ask.shape.charge),
         devices=ask.shape.booking.given.names() if ask.shape.booking else (),
         required_node=ask.shape.required_node,
         created_at=ask.created_at,

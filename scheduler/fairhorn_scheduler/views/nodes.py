@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 
 from fairhorn_contract.constraints import CORDON
-from fairhorn_contract.devices import WHOLE, is_gpu, split_model
+from fairhorn_contract.devices import WHOLE, in_thousandths, is_gpu, split_model
 from fairhorn_contract.tags import NODE_ID
 
 from ..books.partition import Partition
 from ..model.ask import Ask
 from ..model.node import Node
-from ..model.resources import Resources, in_thousandths, total_of, without_pieces, without_zeros
+from ..model.resources import Resources, total_of, without_models, without_pieces, without_zeros
 from .frozen import DevicesView, NodeView
 
 
@@ -47,8 +47,7 @@ def view(partition: Partition, node: Node) -> NodeView:
 
 
 def _charges(asks: Iterable[Ask]) -> Resources:
-    total = total_of(ask.shape.charge for ask in asks)
-    return {name: amount for name, amount in total.items() if not split_model(name)[1]}
+    return without_models(total_of(ask.shape.charge for ask in asks).items())
 
 
 def _devices(partition: Partition, node: Node) -> tuple[DevicesView, ...]:

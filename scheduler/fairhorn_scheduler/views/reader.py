@@ -68,6 +68,10 @@ class PartitionReader:
             nodes=len(partition.nodes), applications=len(partition.apps), asks=partition.ask_count
         )
 
+    def advice(self) -> str:
+        """What would suit its nodes better than its configuration does, or nothing."""
+        return self._partition.config.advice(self._partition.ledger.capacity)
+
     def summary(self) -> PartitionView:
         partition = self._partition
         states = Counter([app.state for app in partition.apps.values()])

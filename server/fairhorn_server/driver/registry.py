@@ -12,6 +12,7 @@ from ..errors import Refusal
 from ..logs import follow_levels, log
 from ..translate.values import shorten
 from . import clock
+from .advice import Adviser
 from .manager import Registration, ResourceManager
 from .observer import Observer
 from .pacing import Pacer
@@ -23,7 +24,7 @@ _REMEMBERED_INSTANCES = 64
 class Registry:
     def __init__(self) -> None:
         self.managers: dict[str, ResourceManager] = {}
-        self.observers: list[Observer] = []
+        self.observers: list[Observer] = [Adviser()]
         self.pacer = Pacer()
         self._built_in = load_config("")
         self.default_config = self._built_in  # for an RM that brings none

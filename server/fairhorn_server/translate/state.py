@@ -1,14 +1,17 @@
 """The core's state and answers as fairhorn.v1.Admin messages."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 
 from msgspec.structs import asdict
 
+from fairhorn_contract.devices import WHOLE
 from fairhorn_proto import admin_pb2 as admin
 from fairhorn_scheduler import (
     ApplicationView,
     AskView,
     Cause,
+    DevicesView,
     DryRun,
     Explanation,
     NodeView,
@@ -19,9 +22,10 @@ from fairhorn_scheduler import (
     WaitingAsks,
 )
 
-from .values import clamped, pod_name, shorten
+from .values import clamped, pod_name, shorten, unrounded
 
 _LISTED_RESERVATIONS = 100
+_LISTED_DEVICES = 100
 
 
 def queue_messages(
@@ -53,8 +57,10 @@ def allocation_message(partition: PartitionReader, ask: AskView) -> admin.Alloca
         pod=shorten(pod_name(ask.spec.tags)),
         node_id=ask.node_id,
         resources=clamped(ask.resources),
+        exact_resources=unrounded(ask.resources),
         placed_at=ask.placed_at,
         placeholder=ask.spec.placeholder,
+        devices=ask.devices[:_LISTED_DEVICES],
     )
 
 
@@ -69,7 +75,9 @@ def _queue_message(queue: QueueView) -> admin.Queue:
         guaranteed=clamped(queue.guaranteed),
         max=clamped(queue.max),
         allocated=clamped(queue.allocated),
+        exact_allocated=unrounded(queue.allocated),
         pending=clamped(queue.pending),
+        exact_pending=unrounded(queue.pending),
         running_applications=queue.running_applications,
         starting_applications=len(queue.starting_applications),
         waiting_applications=queue.waiting_applications,
@@ -89,9 +97,24 @@ def _node_message(node: NodeView) -> admin.Node:
         unlimited=node.unlimited,
         capacity=clamped(node.capacity),
         allocated=clamped(node.allocated),
+        exact_allocated=unrounded(node.allocated),
         occupied=clamped(node.occupied),
+        exact_occupied=unrounded(node.occupied),
         allocations=node.allocations,
         reserved_for=node.reserved_for[:_LISTED_RESERVATIONS],
+        devices=map(_devices_message, node.devices[:_LISTED_DEVICES]),
+    )
+
+
+def _devices_message(devices: DevicesView) -> admin.Devices:
+    return admin.Devices(
+        resource=devices.resource,
+        model=shorten(devices.model, 200),
+        count=devices.count,
+        unused=devices.unused,
+        free=devices.free / WHOLE,
+        stranded=devices.stranded / WHOLE,
+        parts={name: used / WHOLE for name, used in islice(devices.parts.items(), _LISTED_DEVICES)},
     )
 
 
@@ -104,7 +127,9 @@ def _application_message(app: ApplicationView, reason: Reason | None) -> admin.A
         state=app.state.value,
         submitted_at=app.submitted_at,
         allocated=clamped(app.allocated),
+        exact_allocated=unrounded(app.allocated),
         pending=clamped(app.pending),
+        exact_pending=unrounded(app.pending),
         allocations=app.allocations,
         waiting_asks=app.waiting_asks,
         reason=admin.Reason.ValueType(reason or 0),
@@ -127,6 +152,7 @@ def explanation_message(explanation: Explanation) -> admin.Explanation:
         node_id=explanation.node_id,
         count=explanation.count,
         resources=clamped(explanation.resources),
+        exact_resources=unrounded(explanation.resources),
         causes=_causes(explanation.causes),
         place_in_line=explanation.place_in_line,
         line_length=explanation.line_length,
@@ -150,6 +176,7 @@ def dry_run_message(result: DryRun) -> admin.DryRunResponse:
                 queue=victim.queue,
                 node_id=victim.node_id,
                 resources=clamped(victim.resources),
+                exact_resources=unrounded(victim.resources),
             )
             for victim in result.victims
         ],
@@ -185,6 +212,7 @@ def _causes(causes: Iterable[Cause]) -> list[admin.Cause]:
             remedy=shorten(cause.remedy),
             subject=cause.subject,
             shortfall=clamped(cause.shortfall),
+            exact_shortfall=unrounded(cause.shortfall),
         )
         for cause in causes
     ]

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+from fairhorn_contract.devices import exactly
 from fairhorn_contract.units import format_hours
 from fairhorn_proto import admin_pb2 as admin
 from fairhorn_shims.kube.context import Context
@@ -139,13 +140,14 @@ def _legal(text: str, length: int) -> str:
 
 
 def status_of(queue: admin.Queue) -> Status:
-    above = {name: amount - queue.guaranteed.get(name, 0) for name, amount in queue.allocated.items()}
+    used = exactly(queue.allocated, queue.exact_allocated)
+    above = {name: amount - queue.guaranteed.get(name, 0) for name, amount in used.items()}
     if queue.path == "root":  # it has nobody to borrow from
         above = {}
     columns = {
         "guaranteed": _quantities(queue.guaranteed),
         "max": _quantities(queue.max),
-        "used": _quantities({name: amount for name, amount in queue.allocated.items() if amount}),
+        "used": _quantities({name: amount for name, amount in used.items() if amount}),
         "borrowed": _quantities({name: amount for name, amount in above.items() if amount > 0}),
     }
     resources = [
@@ -183,7 +185,7 @@ def _budget(budget: admin.Budget) -> Status:
 
 def _quantities(amounts: Mapping[str, int]) -> dict[str, str]:
     """In Kubernetes' names and units, and in name order."""
-    nanos = {name: amount * 10**9 for name, amount in amounts.items() if name != "vcore"}
+    nanos = {name: int(amount * 10**9) for name, amount in amounts.items() if name != "vcore"}
     if "vcore" in amounts:
         nanos["cpu"] = amounts["vcore"] * 10**6
     return {name: quantity.canonical_for(name, nanos[name]) for name in sorted(nanos)}

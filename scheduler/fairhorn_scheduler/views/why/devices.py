@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from fairhorn_contract.devices import WHOLE, Choice
+from fairhorn_contract.devices import WHOLE, Choice, in_thousandths
 
 from ...books.bookings import MOST_TRIES, Bookings
 from ...books.partition import Partition
@@ -13,7 +13,7 @@ from ...model.demand import Job, choosy_limits
 from ...model.devices import Need
 from ...model.limit import Limit
 from ...model.node import Node
-from ...model.resources import Amounts, Resources, Room, covers, in_thousandths
+from ...model.resources import Amounts, Resources, Room, covers
 from ...model.shape import Shape
 from ...model.steps import Steps
 from ...plan.limits import blocking_limit

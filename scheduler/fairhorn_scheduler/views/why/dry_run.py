@@ -9,6 +9,7 @@ from ...books.partition import Partition
 from ...messages import ApplicationSpec, AskSpec, Rejected
 from ...model.ask import Ask
 from ...model.demand import Job
+from ...model.resources import without_models
 from ...model.steps import Steps, in_slices
 from ...plan.eviction import EvictionSearch
 from ...plan.packer import Plan
@@ -80,4 +81,4 @@ def _as_asked(plan: Plan) -> tuple[str, ...]:
 
 def _victim(ask: Ask) -> Victim:
     node_id = ask.node.id if ask.node else ""
-    return Victim(ask.app.id, ask.key, ask.app.queue.path, node_id, dict(ask.shape.charge))
+    return Victim(ask.app.id, ask.key, ask.app.queue.path, node_id, without_models(ask.shape.charge))

@@ -10,7 +10,7 @@ from ...messages import AppState, Termination
 from ...model.application import Application, EndedApplication
 from ...model.ask import Ask
 from ...model.demand import Job
-from ...model.resources import without_zeros
+from ...model.resources import without_models, without_zeros
 from ...model.steps import Steps, in_slices
 from ...plan.eviction import EvictionSearch
 from . import budgets, phrases
@@ -159,7 +159,7 @@ class _Inquiry:
             f"Waiting: {causes[0].message}{more}.",
             ask.key,
             count=len(lot.asks),
-            resources=dict(ask.shape.charge),
+            resources=without_models(ask.shape.charge),
             causes=tuple(causes),
             place_in_line=place_in_line(ask),
             line_length=sum(each.waiting for each in app.queue.apps.values() if not each.is_held),
@@ -187,7 +187,7 @@ class _Inquiry:
             summary,
             ask.key,
             node_id,
-            resources=dict(ask.shape.charge),
+            resources=without_models(ask.shape.charge),
             override=app.override if app else NO_OVERRIDE,
         )
 

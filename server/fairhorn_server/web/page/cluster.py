@@ -38,7 +38,7 @@ def nodes(partition: PartitionReader, _query: Mapping[str, str]) -> Fields:
             "closed": "drained" if not node.schedulable else "cordoned" if node.cordoned else "",
             "unlimited": node.unlimited,
             "heldFor": node.reserved_for[:_NAMED_RESERVATIONS],
-            "stranded": sum(each.stranded for each in node.devices) / WHOLE,
+            "stranded": {each.resource: each.stranded / WHOLE for each in node.devices if each.stranded},
             "models": [each.model for each in node.devices if each.model],
         }
         for node in partition.nodes()

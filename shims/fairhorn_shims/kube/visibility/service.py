@@ -125,7 +125,13 @@ async def _as_seen_by(
 def _published(answer: admin.Explanation) -> dict[str, Any]:
     """Field by field, so that one which is added later is not shown before someone has thought about it."""
     causes = [
-        admin.Cause(reason=each.reason, message=each.message, remedy=each.remedy, shortfall=each.shortfall)
+        admin.Cause(
+            reason=each.reason,
+            message=each.message,
+            remedy=each.remedy,
+            shortfall=each.shortfall,
+            exact_shortfall=each.exact_shortfall,
+        )
         for each in answer.causes
     ]
     return MessageToDict(
@@ -138,6 +144,7 @@ def _published(answer: admin.Explanation) -> dict[str, Any]:
             node_id=answer.node_id,
             count=answer.count,
             resources=answer.resources,
+            exact_resources=answer.exact_resources,
             causes=causes,
             place_in_line=answer.place_in_line,
             line_length=answer.line_length,

@@ -16,7 +16,13 @@ const TIME_UNITS = [
   [1, "s"],
 ];
 
-export const label = (resource) => LABELS.get(resource) ?? resource;
+/** `nvidia.com/gpu@H100` is "H100 GPU". */
+export function label(resource) {
+  const [name, ...model] = resource.split("@");
+  return model.length && LABELS.has(name)
+    ? `${model.join("@")} ${LABELS.get(name)}`
+    : (LABELS.get(resource) ?? resource);
+}
 
 export const count = (number, digits = 0) => number.toLocaleString("en", { maximumFractionDigits: digits });
 
@@ -28,7 +34,7 @@ export const amountOf = (amounts, resource, missing = 0) =>
 
 export function quantity(resource, amount) {
   if (resource === "vcore") return count(amount / 1000, 3);
-  if (!BYTES.test(resource) || amount <= 0) return count(amount);
+  if (!BYTES.test(resource) || amount <= 0) return count(amount, 3);
   const power = Math.min(BYTE_UNITS.length - 1, Math.floor(Math.log2(amount) / 10));
   return `${count(amount / 1024 ** power, 2)}\u00a0${BYTE_UNITS[power]}`;
 }

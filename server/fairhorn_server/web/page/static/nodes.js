@@ -48,12 +48,19 @@ export function showNode(node) {
       ? "Nothing runs here."
       : rest && `and ${count(rest)} more`;
   const items = [...(node?.allocations.map(allocation) ?? []), note ? element("li.faint", {}, note) : null];
-  update(panel, key ? [heading, element("ul", {}, items)] : []);
+  update(panel, key ? [heading, ...(node?.devices.map(devices) ?? []), element("ul", {}, items)] : []);
   if (key && key !== revealed) panel.scrollIntoView({ block: "nearest" });
   revealed = key;
 }
 
-function allocation({ name, application, resources }) {
+function devices({ resource, model, count: all, unused, parts }) {
+  const kind = whole(label(model ? `${resource}@${model}` : resource));
+  const inPart = parts.map(([name, used]) => `; device ${whole(name)} is ${count(100 * used, 1)}% used`);
+  return element("p.devices.wrap.small", {}, `${kind}: ${count(unused)} of ${count(all)} unused`, inPart);
+}
+
+function allocation({ name, application, resources, devices: given }) {
+  const on = given.length ? ` · device${given.length > 1 ? "s" : ""} ${given.map(whole).join(", ")}` : "";
   const owner = application
     ? element("a", { href: linkTo({ ...TOP, open: keyOf(application) }) }, whole(application))
     : "another scheduler's";
@@ -61,7 +68,7 @@ function allocation({ name, application, resources }) {
     "li.wrap",
     {},
     element("div", {}, whole(name)),
-    element("div.faint.small", {}, owner, ` · ${inWords(resources)}`),
+    element("div.faint.small", {}, owner, ` · ${inWords(resources)}${on}`),
   );
 }
 
@@ -88,7 +95,7 @@ function render() {
   const all = nodes.map((node) => ({
     node,
     load: loadOf(node, chosenIndex),
-    found: node.id.toLowerCase().includes(text),
+    found: [node.id, ...node.models].some((name) => name.toLowerCase().includes(text)),
   }));
   draw(all);
   const exact = ({ node }) => node.id.toLowerCase() === text;
@@ -103,8 +110,10 @@ function render() {
 
 function row({ node, load }) {
   const notes = [
+    ...node.models.map(whole),
     counted(node.allocations, "allocation"),
     node.foreign && `${count(node.foreign)} of other schedulers`,
+    inWords(node.stranded) && `${inWords(node.stranded)} stranded`,
     node.closed,
     node.heldFor.length && `reserved for ${node.heldFor.map(whole).join(", ")}`,
   ];

@@ -1,7 +1,7 @@
 // The row of figures at the top.
 
 import { bar, element, find, update } from "./dom.js";
-import { count, counted, duration, inOrder, label, portion, whole } from "./format.js";
+import { amountOf, count, counted, duration, inOrder, label, portion, whole } from "./format.js";
 
 const MOST_RESOURCES = 3;
 
@@ -29,7 +29,9 @@ function meter(resource, index, nodes) {
   const size = nodes.reduce((sum, node) => sum + node.size[index], 0);
   const used = size - nodes.reduce((sum, node) => sum + node.free[index], 0);
   const figure = [`${size ? Math.floor((100 * used) / size) : 0}%`, bar(size, [["used", used]])];
-  return tile(label(resource), figure, portion(resource, used, size).join(""));
+  const stranded = nodes.reduce((sum, node) => sum + amountOf(node.stranded, resource), 0);
+  const note = portion(resource, used, size).join("") + (stranded ? `, ${count(stranded, 3)} stranded` : "");
+  return tile(label(resource), figure, note);
 }
 
 function tile(title, figure, note) {
