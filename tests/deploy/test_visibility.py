@@ -92,7 +92,12 @@ def kubectl(tmp_path):
 
 
 @pytest.fixture
-async def leader_address(release, admin):
+def admin_address():
+    return free_address()
+
+
+@pytest.fixture
+async def leader_address(release, admin, admin_address):
     """Two replicas behind the chart's APIService, the standby first. Gives the leader's own address."""
     addresses = free_address(), free_address()
     await release.install(
@@ -100,8 +105,8 @@ async def leader_address(release, admin):
         queues=queues({"name": "shared"}, rules=[{"name": "fixed", "value": "root.shared"}]),
     )
     try:
-        for address in addresses:
-            await release.start("scheduler", "--visibility", address)
+        await release.start("scheduler", "--visibility", addresses[0], "--admin", admin_address)
+        await release.start("scheduler", "--visibility", addresses[1])
         service = await balance(addresses[::-1])
         local = {"type": "ExternalName", "externalName": "localhost", "clusterIP": None, "selector": None}
         await admin.patch(f"/api/v1/{IN_RELEASE}/services/fairhorn-scheduler-api", {"spec": local})
@@ -119,7 +124,7 @@ async def leader_address(release, admin):
 
 
 async def test_a_viewer_gets_the_whole_answer_and_no_other_namespaces_names(
-    aggregation, leader_address, release, cluster, admin, kubectl, tmp_path
+    aggregation, leader_address, admin_address, release, cluster, admin, kubectl, fairhorn, tmp_path
 ):
     def theirs(name, cpu, app, **spec):
         labels = {"applicationId": app}
@@ -157,6 +162,10 @@ async def test_a_viewer_gets_the_whole_answer_and_no_other_namespaces_names(
     assert json.loads(document)["explanations"][0]["placeInLine"] == "3"
     for secret in ("takeover", "merger", "audit", "deals", large["metadata"]["uid"], "autogen"):
         assert secret not in text and (secret == "autogen" or secret not in document)
+
+    lowered = fairhorn("priority", "ml/job/train", "-1", "--scheduler", admin_address)
+    assert await lowered.exited() == 0, lowered.output
+    assert "Operator: priority -1" in (await kubectl(ann, "fairhorn", "explain", "job/train"))[1]
 
     status, text = await kubectl(ann, "fairhorn", "explain", "merger-0", "-n", "deals")
     assert status == 1 and "Forbidden" in text

@@ -199,3 +199,16 @@ def test_an_application_of_many_kinds_gets_a_bounded_answer_that_counts_them_all
     answers = explain(cluster.scheduler, "a")
     assert len(answers) == 21
     assert sum(answer.count for answer in answers) == 100
+
+
+def test_an_application_is_not_told_to_wait_for_itself_by_name():
+    cluster = Cluster()
+    cluster.node("n", gpu=4)
+    cluster.app("filler")
+    cluster.ask("filler", gpu=2)
+    cluster.app("train")
+    cluster.ask("train", gpu=4)
+    cluster.wait(60)
+    cluster.ask("train", gpu=1)
+    (answer,) = explain(cluster.scheduler, "train-1")
+    assert answer.causes[0].remedy.startswith("wait for other work of its own to start")

@@ -143,7 +143,7 @@ def _limit_causes(partition: Partition, limit: Limit, total: Amounts, asker: Ask
             if not held.yields_to(asker, now) and any(name in lack for name, _ in held.total)
         ]
         more = held_part({name: needed[name] for name in lack}, limit.unused(), room)
-        cause = reservation_cause(partition, holders, f"under the limit of {limit}", more)
+        cause = reservation_cause(partition, asker, holders, f"under the limit of {limit}", more)
         # More nodes would not help, so this is the limit's doing.
         remedy = f"{cause.remedy}; or raise the limit by {phrases.amounts(lack)}"
         causes.append(

@@ -11,7 +11,7 @@ from ...books.partition import Partition
 from ...model.ask import Ask
 from ...model.demand import Job, Refusal
 from ...model.node import Node
-from ...model.reservation import Assignment, Reservation, Tier, by_node
+from ...model.reservation import Asker, Assignment, Reservation, Tier, by_node
 from ...model.resources import (
     Amounts,
     Piece,
@@ -88,7 +88,7 @@ def _reserved(trial: Trial, assignments: Sequence[Assignment]) -> list[Cause]:
     causes = []
     if holders:
         where = f"on {phrases.some_of(node.id for node in nodes)}"
-        causes.append(reservation_cause(trial.partition, holders, where, lack))
+        causes.append(reservation_cause(trial.partition, trial.asker, holders, where, lack))
     if by_rules := [held for ask, node, _ in assignments for held in trial.holders_against(node, ask.shape)]:
         names = phrases.some_of(held.app.id for held in by_rules)
         message = f"peer rules keep it away from room that is reserved for {names}"
@@ -114,9 +114,14 @@ def held_part(needed: Mapping[str, int], free: Mapping[str, int], unheld: Mappin
 
 
 def reservation_cause(
-    partition: Partition, holders: Sequence[Reservation], where: str, lack: Mapping[str, int]
+    partition: Partition,
+    asker: Asker | None,
+    holders: Sequence[Reservation],
+    where: str,
+    lack: Mapping[str, int],
 ) -> Cause:
-    names = phrases.some_of(held.app.id for held in holders)
+    own = asker and asker.app
+    names = phrases.some_of("other work of its own" if held.app is own else held.app.id for held in holders)
     remedy = f"wait for {names} to start"
     left = min(held.starts_at for held in holders) - partition.clock.now
     if all(held.tier < Tier.VACANCY for held in holders):
