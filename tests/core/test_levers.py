@@ -268,3 +268,24 @@ def test_a_move_back_to_a_queue_that_a_rule_made_makes_it_again(queues):
 def test_a_replayed_move_holds_while_its_queue_is_there(queues, moved_to, path):
     queues.app("job", "root.small", tags={"fairhorn/override": Override(queue=moved_to).encode()})
     assert reader(queues).application("job").queue == path
+
+
+@pytest.mark.parametrize("lever", [Override(held=True), Override(queue="other")])
+def test_a_job_that_is_held_or_moved_gives_up_its_part_of_the_next_budget(lever):
+    daily = {"fairhorn.budget": "gpu=100h", "fairhorn.budget.period": "day"}
+    cluster = Cluster(config(queue("default", properties=daily), queue("other")))
+    cluster.node("n", gpu=4)
+    cluster.app("first", "root.default")
+    cluster.ask("first", gpu=1, runtime=10 * HOUR)
+    cluster.app("filler", "root.other")
+    cluster.ask("filler", gpu=1, runtime=100 * HOUR)
+    cluster.ask("filler", gpu=4, runtime=24 * HOUR)  # waits for just what `big` does
+    cluster.app("big")
+    cluster.ask("big", gpu=4, runtime=24 * HOUR)
+    cluster.wait(60)
+    cluster.app("small")
+    cluster.ask("small", gpu=1, runtime=30 * HOUR)
+    assert cluster.running("small") == 0
+    cluster.do("override", "big", lever)
+    cluster.wait(1)
+    assert cluster.running("small") == 1

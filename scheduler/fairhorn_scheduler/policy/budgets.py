@@ -41,11 +41,11 @@ class Budgets(Policy):
             self.partition.meter.steps += 2
             earmark = budget.earmark
             has_renewed = earmark is not None and budget.spending.unix_time >= earmark.renews_at
-            if earmark and job.is_in_line and not has_renewed:
+            if earmark and _waits_under(budget, job) and not has_renewed:
                 continue
             del self._earmarked[budget]
             self.commit.set_earmark(budget, None)
-            is_free = job.is_in_line and not job.reservation and not full_slot(job.app.slots_needed())
+            is_free = _waits_under(budget, job) and not (job.reservation or full_slot(job.app.slots_needed()))
             if has_renewed and is_free and is_affordable(job):
                 self.commit.reserve(job, Tier.ORDINARY, Holding(job.demand.least()))
             yield
@@ -62,7 +62,7 @@ class Budgets(Policy):
             for budget in lane.bill.budgets if lane.bill else ():
                 waiting.setdefault(budget, []).append(lane)
         partition.meter.steps += len(self.line.root.lanes)
-        partition.changes.any |= not all(job.is_in_line for job in self._earmarked.values())
+        partition.changes.any |= not all(_waits_under(*each) for each in self._earmarked.items())
         self._never_fit = {lane: at for lane, at in self._never_fit.items() if lane.groups}
         seen, self._renewals = self._renewals, {budget: budget.renews_at for budget in waiting}
         for budget, lanes in waiting.items():
@@ -124,6 +124,11 @@ class Budgets(Policy):
     def _look_again(self) -> None:
         for budget in self._renewals:
             self.commit.budget_changed(budget)
+
+
+def _waits_under(budget: Budget, job: Job) -> bool:
+    """An operator may have moved it to another queue."""
+    return job.is_in_line and budget in job.app.queue.budgets
 
 
 def _groups_below(contender: Contender, lanes: set[Lane]) -> Iterator[Group]:
