@@ -1465,7 +1465,9 @@ class Explanation(_message.Message):
     """What the estimate rests on, or why there is none."""
     waiting_since: _builtins.float
     pod: _builtins.str
-    """From the Kubernetes shim: `namespace/pod`, and what controls that pod, such as `job/train`."""
+    """`namespace/pod`, if the ask is a pod, and what it is part of: its application or, from the Kubernetes shim,
+    what controls it, such as `job/train`.
+    """
     workload: _builtins.str
     @_builtins.property
     def resources(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]: ...
@@ -1753,10 +1755,13 @@ class Victim(_message.Message):
     NODE_ID_FIELD_NUMBER: _builtins.int
     RESOURCES_FIELD_NUMBER: _builtins.int
     EXACT_RESOURCES_FIELD_NUMBER: _builtins.int
+    POD_FIELD_NUMBER: _builtins.int
     application_id: _builtins.str
     allocation_key: _builtins.str
     queue: _builtins.str
     node_id: _builtins.str
+    pod: _builtins.str
+    """`namespace/pod`, if it is a pod."""
     @_builtins.property
     def resources(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]: ...
     @_builtins.property
@@ -1770,10 +1775,11 @@ class Victim(_message.Message):
         node_id: _builtins.str = ...,
         resources: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         exact_resources: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        pod: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocation_key", b"allocation_key", "application_id", b"application_id", "exact_resources", b"exact_resources", "node_id", b"node_id", "queue", b"queue", "resources", b"resources"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocation_key", b"allocation_key", "application_id", b"application_id", "exact_resources", b"exact_resources", "node_id", b"node_id", "pod", b"pod", "queue", b"queue", "resources", b"resources"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

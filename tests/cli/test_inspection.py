@@ -231,8 +231,8 @@ def test_dry_run_describes_a_gang_and_shows_its_cost(script):
         "  Queue:    root.ml",
         "  Nodes:    n1, n2 (x2)",
         "",
-        "WOULD PREEMPT  KEY  QUEUE  NODE  USES",
-        "a              k    q      n2    1 gpu",
+        "WOULD PREEMPT  ALLOCATION  QUEUE  NODE  USES",
+        "a              k           q      n2    1 gpu",
     ]
     (request,) = script.requests
     tags = {"fairhorn/max-runtime": "1h"}

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from fairhorn_scheduler import AskSpec, Rejected
+from fairhorn_scheduler import ApplicationSpec, AskSpec, Override, Rejected
 from fairhorn_scheduler.views.why.answers import Reason
 from tests.core.cluster import START, Cluster, config, constraints, having, queue
-from tests.insight.asking import explain
+from tests.insight.asking import dry_run, explain
 
 
 def one(cluster, name):
@@ -212,3 +212,69 @@ def test_an_application_is_not_told_to_wait_for_itself_by_name():
     cluster.ask("train", gpu=1)
     (answer,) = explain(cluster.scheduler, "train-1")
     assert answer.causes[0].remedy.startswith("wait for other work of its own to start")
+
+
+def as_pod(name):
+    return {"kubernetes.io/meta/namespace": "ml", "kubernetes.io/meta/podName": name}
+
+
+def test_pods_are_called_by_their_names_and_never_by_their_keys():
+    cluster = Cluster(config(queue("a", guaranteed={"gpu": "4"}), queue("b")))
+    cluster.node("n", gpu=4)
+    cluster.confirming = False
+    cluster.app("shared", "root.b")
+    cluster.ask("shared", key="uid-1", gpu=2, tags=as_pod("runs"))
+    cluster.ask("shared", key="uid-2", gpu=4, tags=as_pod("large"))
+    cluster.wait(60)
+    cluster.ask("shared", key="uid-3", gpu=1, tags=as_pod("small"))
+    cluster.app("other", "root.b")
+    cluster.ask("other", gpu=1)
+    assert one(cluster, "uid-3").causes[0].remedy.startswith("wait for ml/large to start")
+    assert one(cluster, "other").causes[0].remedy.startswith("wait for ml/large of shared to start")
+    assert [one(cluster, key).pod for key in ("uid-1", "uid-3", "other-0")] == ["ml/runs", "ml/small", ""]
+
+    spec, ask = ApplicationSpec("owed", "root.a", "ann"), AskSpec({"gpu": 4}, may_preempt=True, priority=1)
+    assert [each.pod for each in dry_run(cluster.scheduler, "default", spec, [(ask, 1)]).victims] == [
+        "ml/runs"
+    ]
+    cluster.app("owed", "root.a")
+    cluster.ask("owed", gpu=4, priority=1)
+    cluster.wait(60)
+    assert "asked to release ml/runs and" in one(cluster, "owed").summary
+
+
+def drivers(*apps, **limits):
+    """Each runs a driver of 2 GPUs."""
+    cluster = Cluster(config(queue("default", **limits)))
+    cluster.node("n", gpu=64)
+    for app in apps:
+        cluster.app(app)
+        cluster.ask(app, gpu=2, originator=True, tags=as_pod(f"{app}-driver"))
+    return cluster
+
+
+@pytest.mark.parametrize("held", [False, True])
+def test_drivers_that_fill_their_queue_are_told_so_even_if_one_is_held(held):
+    cluster = drivers("left", "right", max={"gpu": "5"})
+    cluster.do("override", "right", Override(held=held))
+    for app in ("left", "right"):
+        cluster.ask(app, gpu=2)
+    assert one(cluster, "left").causes[0].remedy.endswith("run such jobs as gangs or set maxapplications")
+
+
+@pytest.mark.parametrize(("most", "is_stuck"), [("3", True), ("5", False)])
+def test_an_executor_that_can_never_run_beside_its_driver_is_told_so(most, is_stuck):
+    cluster = drivers("pi", max={"gpu": most})
+    cluster.ask("pi", 2, gpu=2)
+    assert ("cannot run beside ml/pi-driver" in one(cluster, "pi").causes[0].remedy) == is_stuck
+
+
+@pytest.mark.parametrize("limits", [{"maxapplications": 1}, {"max": {"gpu": "4"}}])
+def test_work_behind_a_held_driver_is_told_that_it_may_not_end(limits):
+    cluster = drivers("pi", **limits)
+    cluster.app("next")
+    cluster.ask("next", gpu=4)
+    assert "operator" not in one(cluster, "next").causes[0].remedy
+    cluster.do("override", "pi", Override(held=True))
+    cluster.ask("pi", gpu=2)
+    assert "pi may not end until an operator" in one(cluster, "next").causes[0].remedy

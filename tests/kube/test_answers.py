@@ -44,6 +44,7 @@ async def test_advice_names_no_node_that_the_scheduler_does_not_own(kube):
 async def test_a_workload_is_found_by_its_kind_and_name_in_its_own_namespace_only(kube, admin):
     address = free_address()
     await admin.install_kinds("plugins-podgroups")
+    driver = await kube.create(owned_by(pod("pi-driver", {"cpu": "8"}), "SparkApplication", "pi"))
     await kube.create(
         namespace("other"),
         node("a", {"cpu": "2"}),
@@ -53,6 +54,7 @@ async def test_a_workload_is_found_by_its_kind_and_name_in_its_own_namespace_onl
         ),
         *(owned_by(pod(f"etl-{n}", {"cpu": "1"}), "Job", "etl") for n in range(5)),
         *(plugins_pod("ring", n) for n in range(2)),
+        owned_by(pod("pi-exec", {"cpu": "9"}), "Pod", "pi-driver", driver["metadata"]["uid"]),
         last := pod("lone", {"cpu": "9"}, labels={"applicationId": "chosen"}),
     )
     await kube.started("--admin", address)
@@ -69,6 +71,8 @@ async def test_a_workload_is_found_by_its_kind_and_name_in_its_own_namespace_onl
             "job/etl": [("etl-2", 3, ""), ("etl-0", 2, "a")],
             "Jobs.batch/etl": [("etl-2", 3, ""), ("etl-0", 2, "a")],
             "deployment/web": [("web-6d5f-x", 1, "")],
+            "deploy/web": [("web-6d5f-x", 1, "")],
+            "sparkapp/pi": [("pi-driver", 1, ""), ("pi-exec", 1, "")],
             "podgroup/ring": [("ring-0", 2, "")],
             "app/chosen": [("lone", 1, "")],
         }.items():

@@ -25,8 +25,9 @@ class Known:
     """What a shim would have been told."""
 
     def __init__(self):
-        self.pods, self.apps = {}, {}
-        cluster = SimpleNamespace(pods=SimpleNamespace(informer=SimpleNamespace(objects=self.pods)))
+        self.pods, self.by_name, self.apps = {}, {}, {}
+        pods = SimpleNamespace(informer=SimpleNamespace(objects=self.pods), by_name=self.by_name)
+        cluster = SimpleNamespace(pods=pods)
         mirror = SimpleNamespace(
             applications=SimpleNamespace(by_id=self.apps), nodes={"gpu-7"}, namespaces={"ours", "theirs"}
         )
@@ -37,11 +38,12 @@ class Known:
         body = pod(name, namespace=namespace, annotations={YK + "app-id": app_id}, **fields)
         body["metadata"]["uid"] = str(uuid.UUID(int=len(self.pods) + 1))
         made = msgspec.convert(owned_by(body, "Job", job) if job else body, Pod)
-        self.pods[made.metadata.uid] = made
+        self.pods[made.metadata.uid] = self.by_name[made.full_name] = made
         self.names.pod_changed(None, made)
         spec = application_spec(made, namespace_view(namespace, {}, {}), trust_user=False, unique_ids=False)
         if spec.id not in self.apps:
             self.names.application_started(self.apps.setdefault(spec.id, App(spec.id, spec)))
+            self.apps[spec.id].originator = made.metadata.uid
         self.apps[spec.id].members[made.metadata.uid] = PodRecord(made, owned=True)
         return made
 
@@ -65,7 +67,21 @@ def test_own_work_gets_its_kubernetes_names(known):
     assert known.shown("held for yunikorn-ours-autogen.") == "held for work in namespace ours."
     for uid, expected in [(first, "ours/train-0 of application ours/job/train"), (second, "ours/notebook")]:
         assert known.shown(f"for {uid} of application yunikorn-ours-autogen") == f"for {expected}"
+    assert known.shown("for ours/train-0 of yunikorn-ours-autogen") == "for ours/train-0 of ours/job/train"
+    assert known.shown("for ours/notebook of yunikorn-ours-autogen") == "for ours/notebook"
     assert known.shown("held for readers-app") == "held for readers-app"
+
+
+@pytest.mark.parametrize("app_id", ["spark-" + "0c" * 16, "gang:pi:1a2b3c4d~1", "jobset:pi:1a2b3c4d:0:node"])
+def test_an_id_that_nobody_chose_gives_way_to_the_first_pods_workload(known, app_id):
+    known.add("pi-0", "ours", app_id, job="pi")
+    known.add("pi-exec-1", "ours", app_id)
+    assert known.shown(f"held for {app_id}") == "held for ours/job/pi"
+
+
+def test_a_hidden_pod_and_its_application_are_hidden_as_one(known):
+    known.add("merger-0", "theirs", "takeover")
+    assert known.shown("for theirs/merger-0 of takeover.") == f"for {HIDDEN}."
 
 
 @pytest.mark.parametrize(

@@ -6,11 +6,13 @@ import pytest
 from typer.testing import CliRunner
 
 from fairhorn_cli.main import app as cli
-from tests.cluster.builders import config_map, node, pod
+from tests.cluster.builders import config_map, namespace, node, pod
 from tests.cluster.processes import free_address
 from tests.cluster.waiting import eventually
-from tests.kube.bench import job, queues
-from tests.kube_gangs.workloads import driver, leaf, owned_by, plugins_group, plugins_pod
+from tests.kube.bench import YK, job, queues
+from tests.kube_gangs import test_job_sets as job_sets
+from tests.kube_gangs import test_leader_worker_sets as leader_worker_sets
+from tests.kube_gangs.workloads import driver, executors, leaf, owned_by, plugins_group, plugins_pod
 
 STORED = "/api/v1/namespaces/default/configmaps/fairhorn-overrides"
 ON_HOLD = "SchedulingSkipped", "an operator has put it on hold"
@@ -137,3 +139,75 @@ async def test_two_drivers_that_fill_their_queue_are_told_of_gangs_and_maxapplic
         await kube.waits(await kube.create(spark(app, "executor")), "SchedulingSkipped")
     remedy = (await operate("explain", "default/left-executor")).partition("Remedy:")[2].splitlines()[0]
     assert all(word in remedy for word in ("left", "right", "gangs", "maxapplications")), remedy
+
+
+async def test_a_moved_gang_starts_whole_in_its_new_queue_and_a_new_leader_finds_it_there(
+    kube, admin, address, operate
+):
+    await admin.create(node("a", {"cpu": "8"}))
+    shim = await kube.start_with(leaf("batch", 3), leaf("urgent", 3), flags=("--admin", address))
+    await kube.place(job("filler", "batch", "2"))
+    spark = await kube.create(driver("spark", 2))
+    await kube.waits(spark, "SchedulingSkipped")
+    await operate("move", "default/spark-driver", "urgent")
+    await kube.bound(spark)
+    assert "it keeps its 3 allocations" in await operate("hold", "spark")
+    await operate("release", "spark")
+
+    shim.kill()
+    await kube.restart("--admin", address)
+    await kube.waits(await kube.create(job("rival", "urgent")), "SchedulingSkipped", "root.urgent")
+    await kube.all_bound(await admin.create_all(executors("spark", 2)))
+    assert " in root.urgent" in await operate("explain", "default/spark-exec-1")
+
+
+async def test_a_job_sets_override_covers_its_later_stages_and_its_restarts(kube, admin, address, operate):
+    await admin.install_definition(job_sets.KIND)
+    stages = job_sets.replicated("data", 1, 1), job_sets.replicated("node", 1, 1, after="data")
+    train = await kube.create(node("a", {"cpu": "8"}), job_sets.job_set("train", *stages))
+    await kube.start_with(leaf("default", 1), leaf("urgent"), flags=("--admin", address))
+    await kube.place(job("filler", "default"))
+
+    def member(role, attempt):
+        body = pod(f"{role}-{attempt}", {"cpu": "1"}, labels=job_sets.labels_of(train, role, attempt))
+        return owned_by(body, "Job", f"{role}-{attempt}")
+
+    data = await kube.create(member("data", 0))
+    await kube.waits(data, "SchedulingSkipped", "root.default")
+    await operate("move", "default/jobset/train", "urgent")
+    await kube.bound(data)
+    await kube.finish(data)
+    await kube.place(worker := member("node", 0))
+    await operate("hold", "default/node-0")
+    await kube.finish(worker, phase="Failed")
+    again = await kube.create(member("data", 1))
+    await kube.waits(again, *ON_HOLD)
+    await operate("release", "default/jobset/train")
+    await kube.bound(again)
+
+
+async def test_workers_behind_their_own_leader_are_told_so_and_share_its_override(
+    kube, admin, address, operate
+):
+    await admin.install_definition(leader_worker_sets.KIND)
+    await kube.create(node("a", {"cpu": "8"}), leader_worker_sets.lws("serve", "LeaderReady"))
+    await kube.start_with(leaf("default", maxapplications=1), leaf("urgent"), flags=("--admin", address))
+    leader, *workers = (owned_by(each, "StatefulSet", "s") for each in leader_worker_sets.group("serve"))
+    await kube.place(leader)
+    for each in await admin.create_all(workers):
+        await kube.waits(each, "SchedulingSkipped", "1 application")
+    await operate("priority", "default/serve-0", "7")
+    told = await operate("explain", "default/lws/serve")
+    assert "its own job's default/serve-0" in told and told.count("Operator: priority 7") == 2, told
+    assert "default/serve-0 runs" in await operate("move", "default/serve-0-1", "urgent", status=1)
+
+
+async def test_no_annotation_wins_a_priority_that_was_meant_for_another(kube, admin, address, operate):
+    await kube.start_with(leaf("default"), flags=("--admin", address))
+    claims = {YK + "app-id": "default/job/train", "fairhorn/override": '{"priority": 99}'}
+    impostor = await kube.create(namespace("other"), pod("mine", namespace="other", annotations=claims))
+    for each in (impostor, await kube.create(of_job("train", 0))):
+        await kube.waits(each, "Unschedulable")
+    await operate("priority", "default/job/train", "1000")
+    assert "priority 1000" in await operate("explain", "default/train-0")
+    assert "Operator" not in await operate("explain", "other/mine")

@@ -57,8 +57,9 @@ def volcano_pod(group, name, cpu="1", role="worker", **spec):
     return pod(f"{group}-{name}", {"cpu": cpu}, annotations=annotations, **spec)
 
 
-def owned_by(body, kind, name):
-    owner = {"apiVersion": "example.com/v1", "kind": kind, "name": name, "uid": f"{kind.lower()}-{name}"}
+def owned_by(body, kind, name, uid=""):
+    uid = uid or f"{kind.lower()}-{name}"
+    owner = {"apiVersion": "example.com/v1", "kind": kind, "name": name, "uid": uid}
     return body | {"metadata": body["metadata"] | {"ownerReferences": [owner | {"controller": True}]}}
 
 

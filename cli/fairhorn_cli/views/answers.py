@@ -37,18 +37,21 @@ def dry_run(answer: admin.DryRunResponse) -> Iterator[str]:
         rows = (
             [
                 each.application_id,
-                each.allocation_key,
+                each.pod or each.allocation_key,
                 each.queue,
                 each.node_id,
                 format_resources(exactly(each.resources, each.exact_resources)),
             ]
             for each in answer.victims
         )
-        yield from table(["WOULD PREEMPT", "KEY", "QUEUE", "NODE", "USES"], sorted(rows))
+        yield from table(["WOULD PREEMPT", "ALLOCATION", "QUEUE", "NODE", "USES"], sorted(rows))
 
 
 def overridden(application: admin.Application) -> str:
-    return f"{application.id} in {application.queue}: {override_text(application.override) or 'no override'}"
+    text = f"{application.id} in {application.queue}: {override_text(application.override) or 'no override'}"
+    if application.override.held and application.allocations:
+        text += f"; it keeps its {count(application.allocations, 'allocation')}"
+    return text
 
 
 def node_list(asks_by_node: Counter[str]) -> str:

@@ -160,6 +160,8 @@ def explanation_message(explanation: Explanation) -> admin.Explanation:
         estimate_basis=shorten(explanation.estimate_basis),
         waiting_since=explanation.waiting_since,
         override=_override_message(explanation.override),
+        pod=shorten(explanation.pod),
+        workload=explanation.application_id if explanation.pod else "",
     )
 
 
@@ -177,6 +179,7 @@ def dry_run_message(result: DryRun) -> admin.DryRunResponse:
                 node_id=victim.node_id,
                 resources=clamped(victim.resources),
                 exact_resources=unrounded(victim.resources),
+                pod=shorten(victim.pod),
             )
             for victim in result.victims
         ],

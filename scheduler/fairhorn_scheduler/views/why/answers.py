@@ -47,6 +47,7 @@ class Explanation:
     estimate_basis: str = ""
     waiting_since: float = 0.0
     override: Override = NO_OVERRIDE
+    pod: str = ""  # `namespace/pod`, if the ask's tags name one
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +76,7 @@ class Victim:
     queue: str
     node_id: str
     resources: Mapping[str, int]
+    pod: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,10 +22,12 @@ from .budgets import budget_causes
 from .devices import barred_by_a_limit
 from .node_causes import held_part, node_causes, release_cause, reservation_cause
 from .scarcity import why_never_any
-from .standstill import lasting_work, only_drivers_run
+from .standstill import behind_its_own_driver, held_in_the_way, lasting_work, only_drivers_run
 from .survey import Survey
 from .topology import find_squeeze, requires_a_domain
 from .work import GangWaits
+
+_LIMITS = (Reason.QUEUE_LIMIT, Reason.USER_LIMIT, Reason.APPLICATION_LIMIT)
 
 
 def causes_of(survey: Survey, job: Job, outcome: Plan | Refusal | None = None) -> Steps[list[Cause]]:
@@ -49,6 +51,10 @@ def causes_of(survey: Survey, job: Job, outcome: Plan | Refusal | None = None) -
             causes[0] = replace(causes[0], message=f"{causes[0].message}; {lasting}")
         if remedy := only_drivers_run(partition, job):
             causes[0] = replace(causes[0], remedy=remedy)
+        elif causes[0].reason in _LIMITS and (
+            catch := behind_its_own_driver(job) or held_in_the_way(partition, causes[0], job)
+        ):
+            causes[0] = replace(causes[0], remedy=f"{causes[0].remedy}; {catch}")
     # One release may be awaited at several limits and on a node.
     return list({cause.message: cause for cause in causes}.values())
 

@@ -90,7 +90,7 @@ def _reserved(trial: Trial, assignments: Sequence[Assignment]) -> list[Cause]:
         where = f"on {phrases.some_of(node.id for node in nodes)}"
         causes.append(reservation_cause(trial.partition, trial.asker, holders, where, lack))
     if by_rules := [held for ask, node, _ in assignments for held in trial.holders_against(node, ask.shape)]:
-        names = phrases.some_of(held.app.id for held in by_rules)
+        names = phrases.some_of(_holder_name(held, trial.asker) for held in by_rules)
         message = f"peer rules keep it away from room that is reserved for {names}"
         causes.append(Cause(Reason.RESERVATION, message, f"wait for {names} to start", by_rules[0].app.id))
     return causes
@@ -120,8 +120,7 @@ def reservation_cause(
     where: str,
     lack: Mapping[str, int],
 ) -> Cause:
-    own = asker and asker.app
-    names = phrases.some_of("other work of its own" if held.app is own else held.app.id for held in holders)
+    names = phrases.some_of(_holder_name(held, asker) for held in holders)
     remedy = f"wait for {names} to start"
     left = min(held.starts_at for held in holders) - partition.clock.now
     if all(held.tier < Tier.VACANCY for held in holders):
@@ -132,8 +131,16 @@ def reservation_cause(
     return Cause(Reason.RESERVATION, message, remedy, holders[0].app.id, lack)
 
 
+def _holder_name(held: Reservation, asker: Asker | None) -> str:
+    """Unrelated pods may share an application, so its ID alone would not say which is meant."""
+    pod = phrases.pod_of(held.asks[0]) if len(held.asks) == 1 else ""
+    if asker and asker.app is held.app:
+        return pod or "other work of its own"
+    return f"{pod} of {held.app.id}" if pod else held.app.id
+
+
 def release_cause(leaving: Sequence[Ask]) -> Cause:
-    names = phrases.some_of(ask.key for ask in leaving)
+    names = phrases.some_of(map(phrases.name_of, leaving))
     return Cause(
         Reason.UNCONFIRMED_RELEASE,
         f"the resource manager was asked to release {names} and has not confirmed it",

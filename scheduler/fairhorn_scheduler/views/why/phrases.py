@@ -22,12 +22,15 @@ def clipped(text: str, most: int = _LONGEST_NAME) -> str:
     return text if len(text) <= most else f"{text[:most]}..."
 
 
+def pod_of(ask: Ask) -> str:
+    """`namespace/pod`, or nothing if its tags name no pod."""
+    tags = ask.terms.spec.tags
+    return f"{tags[POD_NAMESPACE]}/{tags[POD_NAME]}" if POD_NAMESPACE in tags and POD_NAME in tags else ""
+
+
 def name_of(ask: Ask) -> str:
     """As its owner knows it: `namespace/pod`, or else its key."""
-    tags = ask.terms.spec.tags
-    return (
-        f"{tags[POD_NAMESPACE]}/{tags[POD_NAME]}" if POD_NAMESPACE in tags and POD_NAME in tags else ask.key
-    )
+    return pod_of(ask) or ask.key
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,4 +1,4 @@
-"""The two cases in which waiting for a release is no remedy: the work in the way lasts, or waits itself."""
+"""The cases in which waiting for a release is no remedy: the work in the way lasts, or waits itself."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from ...plan.chooser import Rankings
 from ...plan.patience import EndlessPatience, Patience
 from ...plan.soonest import Soonest
 from . import phrases
+from .answers import Cause, Reason
 
 
 def lasting_work(partition: Partition, job: Job) -> Steps[str]:
@@ -47,7 +48,7 @@ def only_drivers_run(partition: Partition, job: Job) -> str:
     app, total = job.app, job.demand.least()
     if not app.drivers():
         return ""
-    waiting = [each for each in partition.apps.values() if each.order and each.placed]
+    waiting = [each for each in partition.apps.values() if each.placed and (each.order or each.on_hold)]
     partition.meter.steps += len(partition.apps) // 4 + len(waiting) * (1 + len(app.limits))
     for limit in (*app.limits, *(() if partition.unlimited_node else (None,))):
         room = Room(limit.max if limit else partition.ledger.capacity)
@@ -61,3 +62,31 @@ def only_drivers_run(partition: Partition, job: Job) -> str:
                 "end: stop one of them, and then run such jobs as gangs or set maxapplications"
             )
     return ""
+
+
+def behind_its_own_driver(job: Job) -> str:
+    """Names a driver beside which the job could never run under some limit."""
+    for limit in job.app.limits if job.app.originators else ():
+        room = Room(limit.max)
+        for driver in job.app.drivers():
+            room.take(item for item in driver.shape.charge if item[0] in room)
+        if excess(room, job.demand.least()):
+            return (
+                f"it cannot run beside {phrases.some_of(map(phrases.name_of, job.app.drivers()))} there, "
+                "so if that is its driver, waiting will not help"
+            )
+    return ""
+
+
+def held_in_the_way(partition: Partition, cause: Cause, job: Job) -> str:
+    """Names held work that is partly placed under the limit that a cause is about: it may never end."""
+    limits = [each for each in job.app.accounts if each.queue.path == cause.subject]
+    partition.meter.steps += len(partition.apps) // 4
+    held = [
+        app.id
+        for app in partition.apps.values()
+        if app.on_hold
+        and (app.has_slot if cause.reason is Reason.APPLICATION_LIMIT else app.placed)
+        and any(limit in app.accounts for limit in limits)
+    ]
+    return f"{phrases.some_of(held)} may not end until an operator lets the rest of it start" if held else ""

@@ -33,7 +33,9 @@ HIDDEN = "work in another namespace"
 _WORD = re.compile(r"\w(?:[\w./@~:-]*\w)?")
 _PIECE = re.compile(r"[^\W_]+")
 _UID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_REPEATED = re.compile(rf"(?<!\S)({HIDDEN}|[^\s/]+/\S+)(?:(?:,? | and | of application )\1(?![\w/-]))+")
+# An ID that nobody chose: it holds a UID, Spark's random digits or the hash of a workload's UID.
+_GENERATED = re.compile(rf"{_UID.pattern}|^spark-[0-9a-f]{{32}}|:[0-9a-f]{{8}}(?![^:~@])")
+_REPEATED = re.compile(rf"(?<!\S)({HIDDEN}|[^\s/]+/\S+)(?:(?:,? | and | of (?:application )?)\1(?![\w/-]))+")
 # A long name may be cut short in a sentence, and is then known by this many of its first characters.
 _HEAD = 48
 # An answer that is on its way may still name what has just gone.
@@ -44,6 +46,7 @@ _MOST_MEMBERS_READ = 200
 class Names(Extension):
     def __init__(self, context: Context, mirror: "Mirror") -> None:
         self._pods = context.cluster.pods.informer.objects
+        self._by_name = context.cluster.pods.by_name
         self._mirror = mirror
         # The namespaces that use a name, once for each use.
         self._owners: dict[str, list[str]] = {}
@@ -59,7 +62,8 @@ class Names(Extension):
 
     def rewrite(self, text: str, may_see: MaySee, about: Pod | None = None) -> str:
         """The reader can read the pod that it is `about`, so a name that stands in that is no secret."""
-        named = [pod for uid in _UID.findall(text) if (pod := self._pods.get(uid))]
+        words = _WORD.findall(text)
+        named = [pod for word in words if (pod := self._pods.get(word) or self._by_name.get(word))]
 
         def shown(match: re.Match[str]) -> str:
             word = match[0]
@@ -157,8 +161,10 @@ def _stands_in(pod: Pod, word: str) -> bool:
 
 def _application_name(app: App, named_pods: list[Pod]) -> str:
     """Its ID if its user chose that. Else the workload of its pods, or of one that the sentence names."""
-    if not (app.spec.catch_all or _UID.search(app.id)):
+    if not (app.spec.catch_all or _GENERATED.search(app.id)):
         return app.id
+    if not app.spec.catch_all and (first := app.members.get(app.originator)):
+        named_pods = [first.pod]  # Spark's executors belong to their driver
     pods = [pod for pod in named_pods if pod.metadata.uid in app.members][:1]
     pods = pods or [each.pod for each in itertools.islice(app.members.values(), _MOST_MEMBERS_READ + 1)]
     workloads = {workload_of(pod) or pod.metadata.name for pod in pods}

@@ -15,18 +15,34 @@ from fairhorn_shims.kube.term import Term
 from fairhorn_shims.kube.translate.workloads import workload_of, workloads_of
 
 _MOST_KINDS_OF_POD = 10
+_SHORT_KINDS = {
+    "deploy": "deployment",
+    "ds": "daemonset",
+    "lws": "leaderworkerset",
+    "rs": "replicaset",
+    "sparkapp": "sparkapplication",
+    "sts": "statefulset",
+    "vcjob": "job",
+}
 
 
 async def explain(term: Term, name: str) -> list[admin.Explanation]:
     """For `namespace/pod`, a pod's UID, an application, an ask's key or `namespace/kind/name`."""
+    app, pods = find(term, name)
+    if pods:
+        return await _explain_pods(term, pods) if name.count("/") == 2 else await _explain_pod(term, pods[0])
+    held = held_members(list(app.members.values())) if app else []
+    return held + await _ask_scheduler(term, app.id if app else name)
+
+
+def find(term: Term, name: str) -> tuple[App | None, list[Pod]]:
+    """Kubernetes' names go first: anyone can give an application the ID `ml/job/train`."""
     pods = term.context.cluster.pods
     if pod := pods.by_name.get(name) or pods.informer.objects.get(name):
-        return await _explain_pod(term, pod)
-    app = term.mirror.applications.by_id.get(name)
-    if app is None and name.count("/") == 2 and (answers := await explain_in(term, *name.split("/"))):
-        return answers
-    held = held_members(list(app.members.values())) if app else []
-    return held + await _ask_scheduler(term, name)
+        return None, [pod]
+    if name.count("/") == 2 and any(found := find_in(term, *name.split("/"))):
+        return found
+    return term.mirror.applications.by_id.get(name), []
 
 
 async def explain_in(term: Term, namespace: str, kind: str, name: str) -> list[admin.Explanation]:
@@ -58,9 +74,12 @@ def find_in(term: Term, namespace: str, kind: str, name: str) -> tuple[App | Non
         group = re.compile(rf"[^:]+:{re.escape(name)}(~\d+)?")
         app = next((a for a in apps if name in (a.id, a.spec.id) or group.fullmatch(a.spec.id)), None)
         return app, [each.pod for each in app.members.values()] if app else []
-    wanted = {f"{kind}/{name}", f"{kind.removesuffix('s')}/{name}"}
-    neighbours = (pod for pod in pods.values() if pod.metadata.namespace == namespace)
-    return None, [pod for pod in neighbours if not wanted.isdisjoint(workloads_of(pod))]
+    wanted = {f"{_SHORT_KINDS.get(kind, kind)}/{name}", f"{kind.removesuffix('s')}/{name}"}
+    neighbours = [pod for pod in pods.values() if pod.metadata.namespace == namespace]
+    own = {pod.metadata.uid: pod for pod in neighbours if not wanted.isdisjoint(workloads_of(pod))}
+    # A SparkApplication controls only its driver, which controls the executors.
+    made = (pod for pod in neighbours if (owner := pod.metadata.controller) and owner.uid in own)
+    return None, list((own | {pod.metadata.uid: pod for pod in made}).values())
 
 
 def for_reader(term: Term, answers: Iterable[admin.Explanation], may_see: MaySee) -> list[admin.Explanation]:
@@ -130,4 +149,15 @@ async def _ask_scheduler(term: Term, name: str) -> list[admin.Explanation]:
         if pod := term.context.cluster.pods.informer.objects.get(answer.allocation_key):
             answer.pod, answer.workload = pod.full_name, workload_of(pod)
             term.owned_nodes.revise(answer, pod)
+            _note_an_earlier_stage(term, answer)
     return answers
+
+
+def _note_an_earlier_stage(term: Term, answer: admin.Explanation) -> None:
+    """The scheduler cannot know that the application which has the last slot may be waiting for this one."""
+    app = term.mirror.applications.by_id.get(answer.application_id)
+    cause = next((each for each in answer.causes if each.reason == admin.REASON_APPLICATION_LIMIT), None)
+    if app and cause:
+        stages = (each for each in term.overrides.with_other_stages([app]) if each is not app)
+        if pod := next((r.pod for each in stages for r in each.members.values() if r.node), None):
+            cause.remedy += f"; one of them is its own job's {pod.full_name}, which may be waiting for it"

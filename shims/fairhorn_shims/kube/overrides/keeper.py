@@ -4,7 +4,6 @@ They are stored beside the queue configuration and not on the pods, where a user
 """
 
 import asyncio
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
@@ -21,7 +20,7 @@ from fairhorn_shims.kube.objects import Pod
 from fairhorn_shims.kube.records import App, PodRecord
 from fairhorn_shims.kube.stored import Stored
 from fairhorn_shims.kube.translate.applications import ApplicationSpec, Identity
-from fairhorn_shims.kube.translate.workloads import workload_id
+from fairhorn_shims.kube.translate.workloads import job_id, workload_id
 from fairhorn_shims.kubeapi import ApiError, Backoff, WorkQueue
 
 log = structlog.get_logger()
@@ -31,8 +30,6 @@ _KEY = "overrides.json"
 # A Job waits up to 6 minutes before a retry.
 _MEMORY_SECONDS = 600.0
 _MOST_OWNERS = 8
-# What a gang adds to its application's ID when it submits that anew.
-_RESUBMISSION = re.compile(r"~(\d+|leaving)$")
 
 
 class _Entry(msgspec.Struct):
@@ -64,6 +61,15 @@ class Overrides(Extension):
 
     def has_room_for(self, spec: ApplicationSpec) -> bool:
         return len(self._jobs) < MOST_JOBS or _identity(spec) in self._jobs
+
+    def with_other_stages(self, apps: Iterable[App]) -> list[App]:
+        """These, and the other live applications of their jobs."""
+        found = dict.fromkeys(apps)
+        jobs = {_identity(app.spec) for app in found}
+        others = (
+            app for app in self._applications.by_id.values() if app.live and _identity(app.spec) in jobs
+        )
+        return list(found | dict.fromkeys(others))
 
     def expect(self, app: App) -> asyncio.Event:
         """Is set once the scheduler next announces an override of this application."""
@@ -209,8 +215,10 @@ class Overrides(Extension):
 
 def _identity(spec: ApplicationSpec) -> Identity:
     namespace, name, *rest = spec.identity
-    return (namespace, _RESUBMISSION.sub("", name), *rest)
+    return (namespace, job_id(name), *rest)
 
 
 def _owner(pod: Pod) -> str:
-    return (pod.metadata.controller or pod.metadata).uid
+    """A JobSet that restarts makes new Jobs."""
+    meta = pod.metadata
+    return meta.labels.get("jobset.sigs.k8s.io/jobset-uid") or (meta.controller or meta).uid

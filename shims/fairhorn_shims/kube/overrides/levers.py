@@ -8,7 +8,7 @@ from grpc import StatusCode
 
 from fairhorn_contract.text import quote
 from fairhorn_proto import admin_pb2 as admin
-from fairhorn_shims.kube.answers.questions import find_in
+from fairhorn_shims.kube.answers.questions import find
 from fairhorn_shims.kube.overrides.keeper import MOST_JOBS
 from fairhorn_shims.kube.records import App, PodRecord
 from fairhorn_shims.kube.term import Term
@@ -58,24 +58,28 @@ def _applications(term: Term, request: admin.OverrideRequest) -> list[App]:
         raise Declined(f"{quote(request.id)} has not been handed to the scheduler: {why}")
     if not all(map(term.overrides.has_room_for, specs)):
         raise Declined(f"{MOST_JOBS} jobs have an override, which is the limit; pause their queue instead")
-    if app:
-        return [app]
-    shared = _sharing_a_catch_all(term, records)
-    placed = (each for members in shared.values() for each in members if each.node)
-    if request.queue and (running := next(placed, None)):
-        raise Declined(f"{running.pod.full_name} runs, and only a job of which nothing runs can be moved")
+    shared = {} if app else _sharing_a_catch_all(term, records)
+    if request.queue:  # before any is asked, so that no job is moved in part
+        leaving = {record for members in shared.values() for record in members}
+        whole = _applications_of(term, app, [each for each in records if each not in leaving])
+        _require_none_placed([*leaving, *(record for each in whole for record in each.members.values())])
     for (catch_all, _), members in shared.items():
         term.overrides.set_apart(catch_all.spec, members)
-    return list(dict.fromkeys(each.app for each in records if each.app))
+    return _applications_of(term, app, records)
+
+
+def _applications_of(term: Term, app: App | None, records: list[PodRecord]) -> list[App]:
+    return term.overrides.with_other_stages([app] if app else (each.app for each in records if each.app))
+
+
+def _require_none_placed(records: list[PodRecord]) -> None:
+    if running := min((each.pod.full_name for each in records if each.node), default=""):
+        raise Declined(f"{running} runs, and only a job of which nothing runs can be moved")
 
 
 def _named(term: Term, name: str) -> tuple[App | None, list[PodRecord]]:
     """An application that is named as such, or else the pods that have not ended."""
-    app, pods = term.mirror.applications.by_id.get(name), []
-    if pod := term.context.cluster.pods.by_name.get(name):
-        app, pods = None, [pod]
-    elif app is None and name.count("/") == 2:
-        app, pods = find_in(term, *name.split("/"))
+    app, pods = find(term, name)
     if not (app or pods):
         raise Declined(f"no application, pod or workload is named {quote(name)}", StatusCode.NOT_FOUND)
     records = term.mirror.pods.records

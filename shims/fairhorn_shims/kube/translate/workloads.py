@@ -1,9 +1,15 @@
 """The workload that a pod is part of, as `kubectl` would name it."""
 
 import hashlib
+import re
 from collections.abc import Iterator
 
 from fairhorn_shims.kube.objects import Pod
+
+# The IDs of a JobSet's attempts and stages, and of a LeaderWorkerSet group's runs, differ after this.
+_WHOLE_JOB = re.compile(r"jobset:[^:]+:[0-9a-f]{8}(?=:)|lws:[^:]+(?=:[0-9a-f]{8})")
+# What a gang adds to its application's ID when it submits that anew.
+_RESUBMISSION = re.compile(r"~(\d+|leaving)$")
 
 
 def workloads_of(pod: Pod) -> Iterator[str]:
@@ -16,6 +22,8 @@ def workloads_of(pod: Pod) -> Iterator[str]:
         yield f"deployment/{owner.name.removesuffix(suffix)}"
     if job_set := labels.get("jobset.sigs.k8s.io/jobset-name"):
         yield f"jobset/{job_set}"
+    if leader_worker_set := labels.get("leaderworkerset.sigs.k8s.io/name"):
+        yield f"leaderworkerset/{leader_worker_set}"
     yield f"{owner.kind.lower()}/{owner.name}"
 
 
@@ -37,3 +45,9 @@ def workload_id(pod: Pod) -> str:
     kind, _, name = workload_of(pod).partition("/")
     # One ID for all ReplicaSets, or a rollout could wait for a turn that comes only once it is over.
     return f"{kind}:{name[:253] if kind == 'deployment' else distinct_name(name, owner.uid)}"
+
+
+def job_id(application_id: str) -> str:
+    """The same for all the applications that one job has, in turn or side by side."""
+    whole = _WHOLE_JOB.match(application_id)
+    return whole[0] if whole else _RESUBMISSION.sub("", application_id)
