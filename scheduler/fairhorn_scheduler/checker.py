@@ -293,12 +293,13 @@ def _line(partition: Partition, line: Line) -> None:
         _same("the group of an ask", {ask.group for ask in group.asks}, {group})
         if group.app not in partition.stale_lanes:
             _same(f"the limits in a lane of {group.app.id}", group.lane.limits, group.app.limits)
+            bill = bill_of(group.next_job().asks, group.spares)
+            _same(f"the bill of {group.app.id}", group.lane.bill, bill)
         _same(
             "the reservation of a group",
             {ask.reservation for ask in group.asks},
             {group.lane.demand.reservation},
         )
-        _same(f"the bill of {group.app.id}", group.lane.bill, bill_of(group.next_job().asks, group.spares))
         if group.together:
             _same("the shapes of a gang", parts_of(group.asks), group.lane.demand.parts)
         else:

@@ -51,7 +51,7 @@ async def test_a_pod_group_is_not_told_whose_reservation_keeps_it_out(kube, admi
         namespace("other"),
         node("a"),
         config_map("yunikorn-configs", {"queues.yaml": queues(leaf("shared", 4))}),
-        job("audit", "shared", "2", nodeName="a", namespace="other"),
+        job("audit", "shared", "2", nodeName="a", namespace="other", restartPolicy="Never"),
         job("takeover", "shared", "4", namespace="other"),
     )
     await kube.started("--admin", address)
