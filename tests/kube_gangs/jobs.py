@@ -1,10 +1,15 @@
 """Jobs for the real Job controller, and stand-ins for the kinds that the tests' API server lacks."""
 
+import json
+import re
+
 from tests.cluster.admin import PODS
 from tests.cluster.builders import manifest, pod
 from tests.cluster.waiting import eventually
 
 LONG_AGO = "2020-01-01T00:00:00Z"
+API = "scheduling.k8s.io"
+STAND_IN = "scheduling.example.com"
 
 
 def job_spec(parallelism, completions=None, *, labels=None, annotations=None, **pod_spec):
@@ -67,6 +72,15 @@ def stand_in(group, kind, *versions, scope="Namespaced", plural=""):
             "versions": [{"name": name, "storage": name == versions[0], **served} for name in versions],
         },
     )
+
+
+def rewriting(field, value_for):
+    """For a proxy: makes a field that the API server does not have of each pod's `hostname`."""
+
+    def replacement(match):
+        return f'"{field}":{json.dumps(value_for(match[1].decode()))}'.encode()
+
+    return lambda body: re.sub(rb'"hostname":"([^"]*)"', replacement, body)
 
 
 async def short_of_room(kube, pods):

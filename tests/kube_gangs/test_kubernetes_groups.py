@@ -3,45 +3,19 @@
 A proxy serves the kinds from CRDs of another API group, and makes the pods' fields of their `hostname`.
 """
 
-import json
-import re
-
 import pytest
 
 from tests.cluster.admin import condition
 from tests.cluster.builders import manifest, node, pod
 from tests.cluster.waiting import eventually
-from tests.kube_gangs.jobs import give_cpus, short_of_room, stand_in
+from tests.kube_gangs.jobs import API, STAND_IN, give_cpus, rewriting, short_of_room
 from tests.kube_gangs.workloads import leaf
 
-API = "scheduling.k8s.io"
-STAND_IN = "scheduling.example.com"
 GANG = {"gang": {"minCount": 2}}
-
-
-def rewriting(field, value_for):
-    def replacement(match):
-        return f'"{field}":{json.dumps(value_for(match[1].decode()))}'.encode()
-
-    return lambda body: re.sub(rb'"hostname":"([^"]*)"', replacement, body)
 
 
 def members(group, count=2):
     return [pod(f"{group}-{number}", {"cpu": "1"}, hostname=group) for number in range(count)]
-
-
-@pytest.fixture
-async def serve(admin, proxy):
-    proxy.route = lambda path: re.sub(rf"{API}(?=/v1(alpha|beta))", STAND_IN, path)
-    installed = []
-
-    async def install(kind, *versions):
-        installed.append(stand_in(STAND_IN, kind, *versions))
-        await admin.install_definition(installed[-1])
-
-    yield install
-    for crd in installed:
-        await admin.remove_definition(crd)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from tests.cluster.builders import manifest, node, pod
 from tests.cluster.waiting import eventually
 from tests.kube_gangs import test_job_sets as job_sets
 from tests.kube_gangs import test_leader_worker_sets as leader_worker_sets
-from tests.kube_gangs.jobs import end, job, live_pods, stand_in
+from tests.kube_gangs.jobs import STAND_IN, end, job, live_pods, rewriting, stand_in
 from tests.kube_gangs.workloads import driver, executors, leaf, owned_by, volcano_group, volcano_pod
 
 KUEUE, KAI, VOLCANO = "kueue.x-k8s.io/podset-", "kai.scheduler/", "volcano.sh/network-topology-"
@@ -17,6 +17,7 @@ BLOCK, RACK = "cloud.google.com/gce-topology-block", "cloud.google.com/gce-topol
 ONE_RACK = {"fairhorn/required-topology": RACK}
 INDEX = "batch.kubernetes.io/job-completion-index"
 TOPOLOGIES = stand_in("kai.scheduler", "Topology", "v1alpha1", scope="Cluster", plural="topologies")
+KUEUES = stand_in("kueue.x-k8s.io", "Topology", "v1beta2", scope="Cluster", plural="topologies")
 HYPER_NODES = stand_in("topology.volcano.sh", "HyperNode", "v1alpha1", scope="Cluster")
 ELECTED = ("--leader-elect", "--lease-namespace", "default", "--lease-seconds", "2")
 
@@ -45,12 +46,13 @@ def rack_of(node_name):
 
 @pytest.fixture
 async def described(kube, admin):
-    """KAI's and Volcano's objects for the racks a1, a2 and b1."""
+    """Kueue's, KAI's and Volcano's objects for the racks a1, a2 and b1."""
     await admin.install_kinds("volcano-podgroups")
-    for kind in (TOPOLOGIES, HYPER_NODES):
+    for kind in (KUEUES, TOPOLOGIES, HYPER_NODES):
         await admin.install_definition(kind)
     levels = [{"nodeLabel": "row"}, {"nodeLabel": "shelf"}]
     await kube.create(
+        manifest("kueue.x-k8s.io/v1beta2", "Topology", "net", spec={"levels": levels}),
         manifest("kai.scheduler/v1alpha1", "Topology", "net", spec={"levels": levels}),
         hyper_node("a1", 1, "Node", regexMatch={"pattern": "^a1-"}),
         hyper_node("a2", 1, "Node", labelMatch={"matchLabels": {"row": "a", "shelf": "2"}}),
@@ -59,7 +61,7 @@ async def described(kube, admin):
         hyper_node("b", 2, "HyperNode", exactMatch={"name": "b1"}),
     )
     yield
-    for kind in (TOPOLOGIES, HYPER_NODES):
+    for kind in (KUEUES, TOPOLOGIES, HYPER_NODES):
         await admin.remove_definition(kind)
 
 
@@ -69,6 +71,12 @@ def in_one_rack(dialect, name, size):
     if dialect == "volcano":
         group = volcano_group(name, size, networkTopology={"mode": "hard", "highestTierAllowed": 1})
         return [group, job(name, size, annotations={"scheduling.k8s.io/group-name": name})]
+    if dialect == "kubernetes":
+        spec = {
+            "schedulingPolicy": {"gang": {"minCount": size}},
+            "schedulingConstraints": {"topology": [{"key": RACK}]},
+        }
+        return [manifest(f"{STAND_IN}/v1beta1", "PodGroup", name, spec=spec), job(name, size)]
     if dialect == "kai":
         body = job(name, size, annotations=gang)
         body["metadata"]["annotations"] = {
@@ -76,7 +84,7 @@ def in_one_rack(dialect, name, size):
             KAI + "topology-required-placement": "shelf",
         }
         return [body]
-    level = ONE_RACK if dialect == "fairhorn" else {KUEUE + "required-topology": RACK}
+    level = ONE_RACK if dialect == "fairhorn" else {KUEUE + "required-topology": "shelf"}
     return [job(name, size, annotations=gang | level)]
 
 
@@ -85,14 +93,20 @@ async def by_rank(admin, name, size):
     return sorted(pods, key=lambda each: int(each["metadata"]["labels"][INDEX]))
 
 
-@pytest.mark.parametrize(("dialect", "size"), [("fairhorn", 16), ("kueue", 4), ("kai", 4), ("volcano", 4)])
+@pytest.mark.parametrize(
+    ("dialect", "size"), [("fairhorn", 16), ("kueue", 4), ("kai", 4), ("volcano", 4), ("kubernetes", 4)]
+)
 async def test_a_job_takes_one_rack_and_the_next_reserves_another(
-    kube, admin, job_controller, described, dialect, size
+    kube, admin, job_controller, described, proxy, serve, dialect, size
 ):
+    if via := proxy if dialect == "kubernetes" else None:
+        await serve("PodGroup", "v1beta1")
+        # The host name of an Indexed Job's pod is the Job's name and its index.
+        proxy.rewrite = rewriting("schedulingGroup", lambda host: {"podGroupName": host.split("-")[0]})
     busy = [pod(f"busy-{n}", {"cpu": "1"}, nodeName=f"a2-{n}", restartPolicy="Never") for n in range(2)]
     await kube.create(*racks(a1=size - 1, a2=size, b1=size + 1), *busy)
-    leader = await kube.start_with(leaf("default"), flags=ELECTED)
-    standby = kube.start("--config-namespace", "default", *ELECTED)
+    leader = await kube.start_with(leaf("default"), flags=ELECTED, via=via)
+    standby = kube.start("--config-namespace", "default", *ELECTED, via=via)
 
     await kube.create(*in_one_rack(dialect, "first", size))
     first = await by_rank(admin, "first", size)
@@ -167,6 +181,7 @@ async def test_slices_preferences_and_pods_that_are_no_gang(kube, admin, describ
         {KAI + "topology-preferred-placement": "shelf", KAI + "topology": "unknown"},
         {VOLCANO + "mode": "soft"},
         {VOLCANO + "highest-tier": "2"},
+        {VOLCANO + "highest-tier-allowed": "2"},
     ]
     for number, annotations in enumerate(preferences):
         assert await racks_taken(ranked(f"five-{number}", 5, annotations)) == ["a1"] * 3 + ["a2"] * 2, (
@@ -218,6 +233,7 @@ async def test_what_cannot_be_kept_holds_the_pod_and_is_named(kube, admin):
         ({KUEUE + "slice-required-topology": "row"}, "podset-slice-size is missing"),
         ({KUEUE + "slice-required-topology": "row", KUEUE + "slice-size": "2"}, "this pod has none"),
         ({KUEUE + "slice-required-topology-constraints": '[{"topology": "row", "sizes": [1]}]'}, "`sizes`"),
+        ({VOLCANO + "newer": "1"}, "network-topology-newer (a required network topology)"),
         ({KUEUE + "newly-required": "row"}, "podset-newly-required (a required network topology)"),
     ]
     running = pod("running", {"cpu": "1"}, annotations=refused[0][0], nodeName="a1-0")

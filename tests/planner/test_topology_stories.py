@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from fairhorn_scheduler import ApplicationSpec, AskSpec, Rejected
+from fairhorn_scheduler.plan import search
 from tests.core.cluster import having, queue
 from tests.insight.asking import dry_run, explain, waiting
 from tests.planner.jobs import stream
@@ -89,6 +90,14 @@ def test_nodes_in_no_rack_are_the_last_resort_of_a_preference():
     works = world.ask(world.app("g", gang=3, tags=topology(preferred="rack")), 3, gpu=8)
     world.run()
     assert by_rack(works) == {"a1": 1, "a2": 1, "a": 1}
+
+
+def test_a_gang_starts_even_if_the_search_for_its_preferred_racks_gives_up(monkeypatch):
+    monkeypatch.setattr(search, "_MOST_STEPS", 500)
+    world = racks(**{f"a{n}": 2 for n in range(100)})
+    works = world.ask(world.app("g", gang=2, tags=topology(preferred="rack")), 2, gpu=8)
+    world.run()
+    assert by_rack(works).total() == 2
 
 
 def test_soft_taints_and_preferences_choose_among_the_racks_that_hold_it():

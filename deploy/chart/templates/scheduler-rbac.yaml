@@ -11,7 +11,7 @@
 - apiGroups: [batch]
   resources: [jobs]
   verbs: [list, watch]
-- apiGroups: [kai.scheduler]
+- apiGroups: [kai.scheduler, kueue.x-k8s.io]
   resources: [topologies]
   verbs: [list, watch]
 - apiGroups: [topology.volcano.sh]

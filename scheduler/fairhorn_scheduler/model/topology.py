@@ -45,6 +45,10 @@ def required_levels(key: PartKey) -> tuple[str, ...]:
     return key[-1][1]
 
 
+def requires_a_level(asks: Iterable[Ask]) -> bool:
+    return any(part.required for ask in asks for part in ask.terms.topology)
+
+
 def path_of(node: Node, levels: Sequence[str]) -> Path:
     """A missing attribute is empty. The path names a domain only if its last value is not."""
     return tuple([node.attributes.get(level, "") for level in levels])

@@ -13,7 +13,7 @@ from ...model.demand import Job
 from ...model.reservation import Assignment
 from ...model.shape import Shape
 from ...model.steps import Steps
-from ...model.topology import keys_of
+from ...model.topology import keys_of, requires_a_level
 from ...plan.chooser import Rankings
 from ...plan.free_now import FreeNow
 from ...plan.packer import Packing
@@ -57,9 +57,7 @@ class Squeeze(NamedTuple):
 
 
 def requires_a_domain(partition: Partition, job: Job) -> bool:
-    return not partition.unlimited_node and any(
-        part.required for ask in job.asks for part in ask.terms.topology
-    )
+    return not partition.unlimited_node and requires_a_level(job.asks)
 
 
 def find_squeeze(partition: Partition, job: Job) -> Steps[Squeeze | None]:

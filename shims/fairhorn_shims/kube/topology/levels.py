@@ -12,11 +12,11 @@ _PUBLISHED = (
 )
 
 
-def levels_for(required: str, preferred: str, configured: Sequence[str]) -> tuple[str, ...]:
-    """Where the two are not known to be related, the preferred level is taken to be the narrower."""
+def levels_for(required: str, preferred: str, known: Sequence[Sequence[str]]) -> tuple[str, ...]:
+    """From the first list that has the label. Of two unrelated ones, the preferred counts as the narrower."""
 
     def around(label: str) -> tuple[str, ...]:
-        return next((tuple(levels) for levels in (configured, *_PUBLISHED) if label in levels), (label,))
+        return next((tuple(levels) for levels in (*known, *_PUBLISHED) if label in levels), (label,))
 
     levels = around(required or preferred)
     if not preferred or preferred in levels:

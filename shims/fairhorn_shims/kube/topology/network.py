@@ -25,6 +25,7 @@ from fairhorn_shims.kube.translate.nodes import NodeView
 from fairhorn_shims.kubeapi import Informer, KubeObject, Resource, WorkQueue
 
 _KAI_TOPOLOGIES = Resource("kai.scheduler", "v1alpha1", "topologies", "Topology")
+_KUEUE_TOPOLOGIES = Resource("kueue.x-k8s.io", "v1beta2", "topologies", "Topology")
 _FIRST_LIST_SECONDS = 20.0
 _COALESCE_SECONDS = 0.2
 _NODES_BETWEEN_YIELDS = 100
@@ -41,27 +42,33 @@ class _Spec(objects.Part, frozen=True):
 class _Topology(KubeObject):
     spec: _Spec = _Spec()
 
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(level.node_label for level in self.spec.levels))
+
 
 class Network(Extension):
     def __init__(self, context: Context, mirror: Mirror) -> None:
         self._context, self._mirror = context, mirror
-        self._trees = Informer(context.api, _KAI_TOPOLOGIES, _Topology, self._changed, optional=True)
+        self._kai_trees = Informer(context.api, _KAI_TOPOLOGIES, _Topology, self._changed, optional=True)
+        self._kueue_trees = Informer(context.api, _KUEUE_TOPOLOGIES, _Topology, self._changed, optional=True)
         self._hyper_nodes = Informer(context.api, HYPER_NODES, HyperNode, self._changed, optional=True)
+        self._informers = self._kai_trees, self._kueue_trees, self._hyper_nodes
         self._tiers = Tiers(())
         self._updates = WorkQueue[None](self._update, workers=1)
         self._is_started = False
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._trees.run())
-            tasks.create_task(self._hyper_nodes.run())
+            for informer in self._informers:
+                tasks.create_task(informer.run())
             await self._updates.run()
 
     async def synced(self) -> None:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_FIRST_LIST_SECONDS):
-                await self._trees.synced.wait()
-                await self._hyper_nodes.synced.wait()
+                for informer in self._informers:
+                    await informer.synced.wait()
         self._tiers, self._is_started = Tiers(self._hyper_nodes.objects.values()), True
 
     def node_for(self, name: str, view: NodeView) -> NodeView:
@@ -94,10 +101,11 @@ class Network(Extension):
         return msgspec.structs.replace(part, name=wish.name[:512], size=min(max(wish.size, 0), MAX_ASKS))
 
     def _by_labels(self, wish: Wish) -> Part:
-        known = self._context.options.topology_levels
-        if tree := self._trees.get(None, wish.tree):
-            known = tuple(dict.fromkeys(level.node_label for level in tree.spec.levels))
-            if wish.required and wish.required not in known:
+        of_kueue = sorted(self._kueue_trees.objects.values(), key=lambda tree: tree.metadata.name)
+        known = [self._context.options.topology_levels, *(tree.labels for tree in of_kueue)]
+        if tree := self._kai_trees.get(None, wish.tree):
+            known = [tree.labels]
+            if wish.required and wish.required not in tree.labels:
                 raise Held(
                     f"{wish.field} names {quote(wish.required)}, which is no level of Topology {wish.tree}",
                     "Name the node label of one of its levels.",

@@ -29,8 +29,9 @@ _KAI_REQUIRED = KAI + "topology-required-placement"
 _KAI_SEGMENT = KAI + "segment-topology-required-placement"
 _KAI_SUBGROUP = KAI + "subgroup-name"
 
-_VOLCANO_MODE = "volcano.sh/network-topology-mode"
-_VOLCANO_TIER = "volcano.sh/network-topology-highest-tier"
+_VOLCANO = "volcano.sh/network-topology-"
+_VOLCANO_MODE = _VOLCANO + "mode"
+_VOLCANO_TIERS = (_VOLCANO + "highest-tier", _VOLCANO + "highest-tier-allowed")  # the second is KubeRay's
 
 _KNOWN = {_KUEUE + "required-topology", _KUEUE_SLICE, _KUEUE_LAYERS, _KAI_REQUIRED, _KAI_SEGMENT}
 
@@ -196,13 +197,16 @@ def _kai(given: Mapping[str, str], pod: Pod, position: Position, is_owners: bool
 
 
 def _volcano(given: Mapping[str, str]) -> Iterator[Wish]:
-    if keys := [key for key in (_VOLCANO_MODE, _VOLCANO_TIER) if key in given]:
-        tiers = NetworkTopology(given.get(_VOLCANO_MODE, ""), number(text := given.get(_VOLCANO_TIER, "")))
-        if text and tiers.is_hard and tiers.highest_tier_allowed is None:
-            raise Held(
-                f"annotation {_VOLCANO_TIER} is {quote(text)}, which is no tier", "Correct the annotation."
-            )
-        yield Wish(f"annotation {keys[-1]}", tiers=tiers)
+    if not (keys := sorted(key for key in given if key.startswith(_VOLCANO))):
+        return
+    tier_key = next((key for key in _VOLCANO_TIERS if key in given), "")
+    tiers = NetworkTopology(given.get(_VOLCANO_MODE, ""), number(text := given.get(tier_key, "")))
+    if tiers.is_hard:
+        if unknown := [key for key in keys if key not in (_VOLCANO_MODE, *_VOLCANO_TIERS)]:
+            raise unsupported(f"annotation {unknown[0]}", "a required network topology")
+        if text and tiers.highest_tier_allowed is None:
+            raise Held(f"annotation {tier_key} is {quote(text)}, which is no tier", "Correct the annotation.")
+    yield Wish(f"annotation {keys[0]}", tiers=tiers)
 
 
 def _whole(given: Mapping[str, str], required: str, preferred: str) -> Iterator[Wish]:
