@@ -250,6 +250,7 @@ async def test_an_override_and_a_paused_queue_show(server, rm, training, visit, 
     await rm.admin.OverrideApplication(admin.OverrideRequest(id="train-2", held=True, priority=0, queue="b"))
     page = await visit(server.http_address)
     await expect(queue_row(page, "root.b")).to_contain_text("Paused")
+    await expect(page.locator("#limited button")).to_have_text(["root.b paused"])
     await expect(page.locator("#summary")).to_contain_text("1 ask, all held or paused")
     await expect(page.locator(APPLICATIONS).first).to_contain_text(
         re.compile("root.b.*Operator: on hold, priority 0, moved.*An operator has put it on hold")
@@ -257,3 +258,22 @@ async def test_an_override_and_a_paused_queue_show(server, rm, training, visit, 
     metrics = await http.metrics()
     assert metrics["fairhorn_waiting_asks", "held"] == 1
     assert metrics["fairhorn_longest_wait_seconds", "root.b"] == 0
+
+
+async def test_the_summary_leads_to_waiting_pods_by_name_and_to_cordoned_nodes(server, rm, training, visit):
+    cordon = '[{"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}]'
+    closed = node("n3")
+    closed.attributes["fairhorn/taints"] = cordon
+    await rm.add([closed])
+    await tell(rm.allocations, allocations=[pod("bigger", "train-2", {"slots": 9})])
+    page = await visit(server.http_address, viewport={"width": 390, "height": 500})
+    await page.get_by_role("button", name="1 cordoned").click()
+    await expect(page.locator("#nodes tbody button")).to_have_text(["n3"])
+    await page.get_by_role("button", name="n3").click()
+    await expect(page.locator("#node")).to_contain_text("cordoned")
+
+    await page.get_by_role("button", name="2 asks").click()
+    await expect(page.locator(NAMES)).to_have_text(["train-2"])
+    await expect(page.get_by_text("ml/big and 1 more")).to_be_in_viewport()
+    await page.locator(NAMES).click()
+    await expect(page.locator(".details h3")).to_contain_text("ml/big and 1 more, each with 9 slots")

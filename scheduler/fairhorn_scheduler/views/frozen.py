@@ -155,6 +155,7 @@ class ApplicationView(Struct, frozen=True, kw_only=True):
     reserved_keys: tuple[str, ...] = ()
     task_groups: tuple[TaskGroupView, ...] = ()
     override: Override = NO_OVERRIDE
+    first_pod: str = ""  # `namespace/pod`, of its first ask that is no placeholder
 
     @property
     def id(self) -> str:

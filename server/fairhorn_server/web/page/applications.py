@@ -112,6 +112,7 @@ class _Listing:
             row.update(
                 used=exact_amounts(app.allocated), allocations=app.allocations, waiting=app.waiting_asks
             )
+            row["pod"] = shorten(app.first_pod)
             row.update(held=app.override.held, priority=app.override.priority, moved=bool(app.override.queue))
             if app.waiting_asks:
                 answers = []
@@ -163,6 +164,7 @@ def _explanation(answer: Explanation) -> Fields:
     return {
         "summary": shorten(answer.summary),
         "count": answer.count,
+        "pod": shorten(answer.pod),
         "resources": exact_amounts(answer.resources),
         "causes": [
             {"reason": cause.reason.name, "message": shorten(cause.message), "remedy": shorten(cause.remedy)}

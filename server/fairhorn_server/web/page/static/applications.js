@@ -96,6 +96,7 @@ function rowsOf(app) {
       "td",
       {},
       toggle,
+      Boolean(app.pod) && element("div.origin.wrap.small", {}, andMore(app.pod, app.allocations + app.waiting)),
       element("div.origin.wrap.faint.small", {}, origin),
       override !== "" && element("div.origin.waits.small", {}, `Operator: ${override}`),
     ),
@@ -114,6 +115,8 @@ function rowsOf(app) {
   const below = element("td", { colspan: COLUMNS }, sections);
   return [row, element("tr.details", { data: { key: `details of ${key}` } }, below)];
 }
+
+const andMore = (pod, all) => whole(pod) + (all > 1 ? ` and ${count(all - 1)} more` : "");
 
 const reason = (each) => element("span.badge.reason", {}, REASONS[each.reason] ?? each.reason);
 
@@ -167,7 +170,9 @@ function details(each) {
     element(
       "h3",
       {},
-      `${counted(each.count, "ask")} of ${resources(each.resources)}`,
+      each.pod
+        ? `${andMore(each.pod, each.count)}, ${each.count > 1 ? "each " : ""}with ${resources(each.resources)}`
+        : `${counted(each.count, "ask")} of ${resources(each.resources)}`,
       each.place > 0 &&
         element("span.faint", {}, ` · place ${count(each.place)} of ${count(each.line)} in line`),
     ),

@@ -48,9 +48,16 @@ export function showNode(node) {
       ? "Nothing runs here."
       : rest && `and ${count(rest)} more`;
   const items = [...(node?.allocations.map(allocation) ?? []), note ? element("li.faint", {}, note) : null];
-  update(panel, key ? [heading, ...(node?.devices.map(devices) ?? []), element("ul", {}, items)] : []);
+  const state = element("p.waits.wrap.small", {}, stateOf(nodes.find(isChosen)).join(", "));
+  update(panel, key ? [heading, state, ...(node?.devices.map(devices) ?? []), element("ul", {}, items)] : []);
   if (key && key !== revealed) panel.scrollIntoView({ block: "nearest" });
   revealed = key;
+}
+
+/** What keeps other work off it. */
+function stateOf(node) {
+  const reserved = node?.heldFor.length && `reserved for ${node.heldFor.map(whole).join(", ")}`;
+  return [node?.closed, reserved].filter(Boolean);
 }
 
 function devices({ resource, model, count: all, unused, parts }) {
@@ -95,7 +102,9 @@ function render() {
   const all = nodes.map((node) => ({
     node,
     load: loadOf(node, chosenIndex),
-    found: [node.id, ...node.models].some((name) => name.toLowerCase().includes(text)),
+    found:
+      [node.id, ...node.models].some((name) => name.toLowerCase().includes(text)) ||
+      stateOf(node).some((state) => state.split(" ")[0] === text),
   }));
   draw(all);
   const exact = ({ node }) => node.id.toLowerCase() === text;
@@ -114,8 +123,7 @@ function row({ node, load }) {
     counted(node.allocations, "allocation"),
     node.foreign && `${count(node.foreign)} of other schedulers`,
     inWords(node.stranded) && `${inWords(node.stranded)} stranded`,
-    node.closed,
-    node.heldFor.length && `reserved for ${node.heldFor.map(whole).join(", ")}`,
+    ...stateOf(node),
   ];
   const opener = { ...action("open", keyOf(node.id)), "aria-expanded": `${isChosen(node)}` };
   return element(
@@ -151,7 +159,7 @@ function draw(all) {
   canvas.height = height * devicePixelRatio;
 
   const style = getComputedStyle(canvas);
-  const [track, used, held, faint, ink] = ["track", "used", "pending", "faint", "text"].map((name) =>
+  const [track, used, held, bad, ink] = ["track", "used", "pending", "bad", "text"].map((name) =>
     style.getPropertyValue(`--${name}`),
   );
   const pen = canvas.getContext("2d");
@@ -167,7 +175,7 @@ function draw(all) {
       pen.fill();
     };
     square(track, load ? 1 : 0.35);
-    if (node.closed) square(faint, 0.8);
+    if (node.closed) square(bad, 1);
     else if (load?.share > 0) square(used, 0.15 + 0.85 * Math.min(1, load.share));
     if (node.heldFor.length) square(held, 1, side > 8 ? side / 3.5 : 0);
     if (isChosen(node)) {
@@ -185,6 +193,13 @@ function nodeAt({ offsetX, offsetY }) {
 }
 
 const open = (key) => choose({ node: key === chosen("node") ? "" : key });
+
+/** Lists those that are "cordoned", "drained" or "reserved". */
+export function findNodes(state) {
+  search.value = state;
+  restart();
+  find("#nodes header").scrollIntoView();
+}
 
 function restart() {
   page = 0;

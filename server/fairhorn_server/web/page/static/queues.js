@@ -91,24 +91,26 @@ function render() {
   );
 }
 
-/** Above the tree, where no folded parent and no other page hides them. Those with most waiting come first. */
+/** Above the tree, where no folded parent and no other page hides them. Paused ones first, then by waiting. */
 function showLimited(limited) {
-  const sorted = limited.toSorted((a, b) => b.waiting - a.waiting);
+  const pausedPaths = new Set(queues.filter((queue) => queue.paused).map(({ path }) => path));
+  const paused = queues.filter(({ path }) => pausedPaths.has(path) && !pausedPaths.has(parentOf(path)));
+  const sorted = [...new Set([...paused, ...limited.toSorted((a, b) => b.waiting - a.waiting)])];
   const named = namesAll ? sorted : sorted.slice(0, NAMED_AT_A_LIMIT);
-  const chips = named.map(({ path, limits }) =>
+  const chips = named.map(({ path, limits, paused: isPaused }) =>
     element(
       "button.limit.wrap",
       action("filter", path, { key: path }),
       element("span.name", {}, path),
-      ` ${limits.join(", ")}`,
+      ` ${[...(isPaused ? ["paused"] : []), ...limits].join(", ")}`,
     ),
   );
   if (sorted.length > NAMED_AT_A_LIMIT) {
     const text = namesAll ? "fewer" : `and ${count(sorted.length - named.length)} more`;
     chips.push(element("button.link", action("nameAll", ""), text));
   }
-  find("#limited").hidden = !limited.length;
-  update(find("#limited"), [element("h3", {}, "At a limit"), ...chips]);
+  find("#limited").hidden = !sorted.length;
+  update(find("#limited"), [element("h3", {}, paused.length ? "Paused or at a limit" : "At a limit"), ...chips]);
 }
 
 function row(queue, resources, ceiling, limited) {

@@ -1,28 +1,36 @@
 // The row of figures at the top.
 
-import { bar, element, find, update } from "./dom.js";
+import { TOP, choose } from "./choices.js";
+import { action, bar, element, find, onAction, update } from "./dom.js";
 import { amountOf, count, counted, duration, inOrder, label, portion, whole } from "./format.js";
+import { findNodes } from "./nodes.js";
 
 const MOST_RESOURCES = 3;
 
 export function showSummary({ queues: [root], now }, { nodes, resources }) {
   const states = [
-    `${count(nodes.filter((node) => node.heldFor.length).length)} reserved`,
-    ...["cordoned", "drained"].flatMap((state) => {
+    nodesLink("reserved", nodes.filter((node) => node.heldFor.length).length),
+    ...["cordoned", "drained"].map((state) => {
       const number = nodes.filter((node) => node.closed === state).length;
-      return number ? `${count(number)} ${state}` : [];
+      return number > 0 && [", ", nodesLink(state, number)];
     }),
   ];
   const longest = root.waitingSince ? `longest ${duration(now - root.waitingSince)}` : "all held or paused";
-  const waits = `${counted(root.waitingAsks, "ask")}, ${longest}`;
+  const asks = element("button.link", action("waiting", ""), counted(root.waitingAsks, "ask"));
+  const waits = [asks, ", ", element("span", {}, longest)];
   update(find("#summary"), [
-    tile("Nodes", count(nodes.length), states.join(", ")),
+    tile("Nodes", count(nodes.length), states),
     tile("Running applications", count(root.running), counted(root.allocations, "allocation")),
     tile("Waiting applications", count(root.waiting), root.waiting ? waits : "nothing waits"),
     ...inOrder(resources)
       .slice(0, MOST_RESOURCES)
       .map((name) => meter(name, resources.indexOf(name), nodes)),
   ]);
+}
+
+function nodesLink(state, number) {
+  const text = `${count(number)} ${state}`;
+  return number ? element("button.link", action("nodes", state), text) : text;
 }
 
 function meter(resource, index, nodes) {
@@ -43,3 +51,11 @@ function tile(title, figure, note) {
     element("p", {}, note),
   );
 }
+
+onAction(find("#summary"), {
+  nodes: findNodes,
+  waiting() {
+    choose({ ...TOP, show: "waiting", queue: "", search: "" });
+    find("#applications header").scrollIntoView();
+  },
+});
