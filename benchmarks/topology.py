@@ -125,10 +125,14 @@ def _waiting_and_explained(cluster: Cluster) -> int:
         cluster.read(partition.reasons())
     cluster.read(cluster.core.reader.explain("g499"))
     ending = random.Random(1).sample(range(10_000), 10_000)
-    for first in range(0, len(ending), 100):
-        for n in ending[first : first + 100]:
+    for first in range(0, len(ending), 500):
+        for n in ending[first : first + 500]:
             cluster.core.release("default", "small", f"s{n}")
         cluster.run(30)
+    # The small gangs that started first may leave too few racks with room for 16.
+    for name in dict.fromkeys(each.application_id for each in cluster.placed):
+        cluster.core.remove_application("default", name)
+    cluster.run()
     return members
 
 
@@ -189,7 +193,10 @@ def main(arguments: Sequence[str] = ()) -> None:
         ]
         print_table(header, rows)
     if options.only != "simulation":
-        rows = [[name, *at_scale(case)] for name, case in CASES.items()]
+        rows = []
+        for name, case in CASES.items():
+            print(f"topology: {name}", file=sys.stderr)
+            rows.append([name, *at_scale(case)])
         print_table(["Case", "Members", "CPU s in all", "Longest step, CPU s"], rows)
 
 

@@ -3,8 +3,9 @@
 import json
 
 import pytest
+import yaml
 
-from tests.cluster.admin import PODS
+from tests.cluster.admin import PODS, ROOT
 from tests.cluster.builders import manifest, node, pod
 from tests.cluster.waiting import eventually
 from tests.kube_gangs import test_job_sets as job_sets
@@ -84,8 +85,10 @@ def in_one_rack(dialect, name, size):
             KAI + "topology-required-placement": "shelf",
         }
         return [body]
-    level = ONE_RACK if dialect == "fairhorn" else {KUEUE + "required-topology": "shelf"}
-    return [job(name, size, annotations=gang | level)]
+    if dialect == "kueue":
+        return [job(name, size, annotations=gang | {KUEUE + "required-topology": "shelf"})]
+    example = yaml.safe_load((ROOT / "examples" / "rack-job.yaml").read_text())
+    return [example | {"metadata": {"name": name}}]
 
 
 async def by_rank(admin, name, size):
@@ -199,6 +202,22 @@ async def test_slices_preferences_and_pods_that_are_no_gang(kube, admin, describ
     spark = [driver("spark", 2, queue="default"), *executors("spark", 2, queue="default")]
     spark[0]["metadata"]["annotations"] |= ONE_RACK
     assert await racks_taken(spark) == ["a1"] * 3
+
+
+async def test_later_members_stay_in_the_rack_when_the_levels_change(kube, admin, described):
+    await kube.create(*racks(a1=2, a2=1, b1=4))
+    await kube.start_with(leaf("default"))
+    tree = {KAI + "topology": "net"}
+    *first, later = ranked(
+        "g", 3, tree | {KAI + "topology-required-placement": "shelf", "fairhorn/gang-min": "2"}
+    )
+    await kube.create(*first)
+    assert await kube.all_bound(first) == ["a1-0", "a1-1"]
+
+    levels = [{"nodeLabel": label} for label in (BLOCK, "row", "shelf")]
+    await admin.patch("/apis/kai.scheduler/v1alpha1/topologies/net", {"spec": {"levels": levels}})
+    await kube.place(pod("sees-it", annotations=tree | {KAI + "topology-required-placement": BLOCK}))
+    await kube.waits(await admin.create(later), "Unschedulable", "beside its other members")
 
 
 async def test_workloads_give_ranks_and_slices_but_no_level_across_stages(kube, admin, job_controller):

@@ -109,8 +109,7 @@ class Gangs(Extension):
 
     def allocation_for(self, record: PodRecord, allocation: Allocation) -> Allocation:
         gang = self._by_application.get(allocation.application_id)
-        catch_all = record.app is not None and record.app.spec.catch_all
-        if tags := self._tags_if_any(record.pod, gang, catch_all=catch_all):
+        if tags := self._tags_if_any(record.pod, gang, record.app):
             allocation = replace(allocation, tags={**allocation.tags, **tags})
         return gang.allocation_for(record, allocation) if gang else allocation
 
@@ -128,10 +127,12 @@ class Gangs(Extension):
             for dialect in self._dialects:
                 dialect.queues_changed()
 
-    def _tags_if_any(self, pod: Pod, gang: Gang | None, *, catch_all: bool = False) -> dict[str, str]:
+    def _tags_if_any(self, pod: Pod, gang: Gang | None, app: App | None = None) -> dict[str, str]:
         """A waiting pod whose topology cannot be kept is held before it gets here."""
         try:
-            return topology_tags(self._network, self._dialects, pod, gang, catch_all=catch_all)
+            return topology_tags(
+                self._network, self._dialects, pod, gang, app or (gang.app if gang else None)
+            )
         except Held:
             return {}
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from fairhorn_shims.kube.gangs.base import Dialect, Gang
 from fairhorn_shims.kube.objects import Pod
+from fairhorn_shims.kube.records import App
 from fairhorn_shims.kube.topology import wishes
 from fairhorn_shims.kube.topology.network import Network
 from fairhorn_shims.kube.topology.positions import position_of
@@ -13,9 +14,9 @@ from fairhorn_shims.kube.translate.workloads import workload_id
 
 
 def topology_tags(
-    network: Network, dialects: Sequence[Dialect], pod: Pod, gang: Gang | None, *, catch_all: bool = False
+    network: Network, dialects: Sequence[Dialect], pod: Pod, gang: Gang | None, app: App | None = None
 ) -> dict[str, str]:
-    """Raises Held for a requirement that cannot be kept. Unrelated pods meet in a `catch_all` application."""
+    """Raises Held for a requirement that cannot be kept. Unrelated pods meet in a catch-all application."""
     found = [wish for dialect in dialects for wish in dialect.wishes(pod)]
     from_owners = {key: text for dialect in dialects for key, text in dialect.owners_annotations(pod).items()}
     if not (found or from_owners or wishes.may_be_on(pod)):
@@ -25,9 +26,9 @@ def topology_tags(
     for wish in found:
         if gang and wish.is_hard and (obstacle := gang.obstacle_to(wish, pod)):
             raise Held(f"{wish.field} cannot be kept: {obstacle[0]}", obstacle[1])
-    if catch_all:
+    if app and app.spec.catch_all:
         found = [_for_its_workload(wish, pod) for wish in found]
-    return network.tags(found, position.rank)
+    return network.tags(found, position.rank, app)
 
 
 def _for_its_workload(wish: wishes.Wish, pod: Pod) -> wishes.Wish:

@@ -15,6 +15,7 @@ from fairhorn_shims.kube import objects
 from fairhorn_shims.kube.context import Context
 from fairhorn_shims.kube.extension import Extension
 from fairhorn_shims.kube.inbound.mirror import Mirror
+from fairhorn_shims.kube.records import App
 from fairhorn_shims.kube.topology import hyper_nodes
 from fairhorn_shims.kube.topology.hyper_nodes import HYPER_NODES, HyperNode, Tiers
 from fairhorn_shims.kube.topology.levels import levels_for
@@ -55,6 +56,7 @@ class Network(Extension):
         self._hyper_nodes = Informer(context.api, HYPER_NODES, HyperNode, self._changed, optional=True)
         self._informers = self._kai_trees, self._kueue_trees, self._hyper_nodes
         self._tiers = Tiers(())
+        self._in_use: dict[str, dict[Wish, Part]] = {}  # by application
         self._updates = WorkQueue[None](self._update, workers=1)
         self._is_started = False
 
@@ -76,11 +78,14 @@ class Network(Extension):
         tiers = self._tiers.attributes(name, node.metadata.labels) if node else None
         return replace(view, attributes=view.attributes | tiers) if tiers else view
 
-    def tags(self, wishes: Iterable[Wish], rank: int | None) -> dict[str, str]:
+    def application_ended(self, app: App) -> None:
+        self._in_use.pop(app.id, None)
+
+    def tags(self, wishes: Iterable[Wish], rank: int | None, app: App | None) -> dict[str, str]:
         """Raises Held if a required level is unknown."""
         # What all members share goes outside what only some do.
         widest_first = sorted(wishes, key=lambda wish: (wish.is_slice, bool(wish.name)))
-        parts = dict.fromkeys(filter(None, map(self._part, widest_first)))
+        parts = dict.fromkeys(filter(None, (self._part(wish, app) for wish in widest_first)))
         if not parts:
             return {}
         try:
@@ -91,14 +96,23 @@ class Network(Extension):
             return {}
         return {PARTS: text} if rank is None else {PARTS: text, RANK: str(rank)}
 
-    def _part(self, wish: Wish) -> Part | None:
+    def _part(self, wish: Wish, app: App | None) -> Part | None:
         try:
             part = self._by_tiers(wish, wish.tiers) if wish.tiers else self._by_labels(wish)
         except Held:
             if wish.is_hard:
                 raise
             return None
+        if app and not app.spec.catch_all:
+            part = self._as_for_running_members(part, replace(wish, name="", size=0), app)
         return msgspec.structs.replace(part, name=wish.name[:512], size=min(max(wish.size, 0), MAX_ASKS))
+
+    def _as_for_running_members(self, part: Part, wish: Wish, app: App) -> Part:
+        """With other levels than theirs, a replacement would not be bound to their domain."""
+        in_use = self._in_use.setdefault(app.id, {})
+        if in_use.setdefault(wish, part) != part and not any(each.node for each in app.members.values()):
+            in_use[wish] = part
+        return in_use[wish]
 
     def _by_labels(self, wish: Wish) -> Part:
         of_kueue = sorted(self._kueue_trees.objects.values(), key=lambda tree: tree.metadata.name)
