@@ -17,7 +17,6 @@ from itertools import count
 from fairhorn_proto import history_pb2, history_pb2_grpc
 from fairhorn_server.history.records import (
     DAY,
-    GPU,
     Account,
     Application,
     Batch,
@@ -34,6 +33,7 @@ from .driver import ask_requests, driving, in_batches
 from .report import print_table
 from .workloads import Workload, flat, tenants
 
+GPU = "nvidia.com/gpu"
 _ROUNDS = 5
 _APPLICATIONS = 1_000_000
 _QUEUES, _USERS_PER_QUEUE = 200, 5
@@ -107,15 +107,13 @@ def month(applications: int) -> Iterator[Batch]:
             account = Account(
                 "default", f"root.t{queue // 10}.q{queue}", f"u{queue}-{rng.randrange(_USERS_PER_QUEUE)}"
             )
-            size = {"vcore": 4000, "memory": 2**34, GPU: rng.randint(1, 8)}
-            tasks, end = (
-                Tasks(size, start, rng.choice(["H100", "T4"]), count=1, seconds=seconds),
-                start + seconds,
-            )
+            gpus, model = rng.randint(1, 8), rng.choice(["H100", "T4"])
+            size = {"vcore": 4000, "memory": 2**34, GPU: gpus, f"{GPU}@{model}": gpus}
+            tasks, end = Tasks(size, start, count=1, seconds=seconds), start + seconds
             names = (account.partition, f"job{number}", account.queue, account.user)
             application = Application(*names, (), Outcome.COMPLETED, start, start, end, tasks=[tasks])
             reports.append(Report(number, end, application, has_ended=True))
-            spans.append(Span(account, start, end, {name: n * seconds for name, n in tasks.charged.items()}))
+            spans.append(Span(account, start, end, {name: n * seconds for name, n in size.items()}))
         yield Batch(
             rm="rm",
             registration="first",

@@ -4,8 +4,8 @@ isort:skip_file
 What has ended, who was evicted, and who used what. docs/accounting.md says how each is counted.
 
 Amounts are in si.v1's units: `vcore` in thousandths, `memory` in bytes. Times are Unix seconds.
-Resource-seconds are amounts times seconds. A model of GPU is counted beside the total, under a key such as
-`nvidia.com/gpu@H100`. While the database is away, calls end with UNAVAILABLE.
+Resource-seconds are amounts times seconds. A part of a device counts as that part. A model is counted beside
+the total, under a key such as `nvidia.com/gpu@H100`. While the database is away, calls end with UNAVAILABLE.
 """
 
 from collections import abc as _abc
@@ -214,7 +214,7 @@ Global___EndedApplication: _TypeAlias = EndedApplication  # noqa: Y015
 
 @_typing.final
 class LikeTasks(_message.Message):
-    """An application's allocations of one size on one model of GPU."""
+    """An application's allocations that were charged alike."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -225,12 +225,12 @@ class LikeTasks(_message.Message):
         KEY_FIELD_NUMBER: _builtins.int
         VALUE_FIELD_NUMBER: _builtins.int
         key: _builtins.str
-        value: _builtins.int
+        value: _builtins.float
         def __init__(
             self,
             *,
             key: _builtins.str = ...,
-            value: _builtins.int = ...,
+            value: _builtins.float = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -239,13 +239,11 @@ class LikeTasks(_message.Message):
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
     RESOURCES_FIELD_NUMBER: _builtins.int
-    MODEL_FIELD_NUMBER: _builtins.int
     COUNT_FIELD_NUMBER: _builtins.int
     SECONDS_FIELD_NUMBER: _builtins.int
     ASKED_AT_FIELD_NUMBER: _builtins.int
     PRIORITY_FIELD_NUMBER: _builtins.int
     DECLARED_RUNTIME_FIELD_NUMBER: _builtins.int
-    model: _builtins.str
     count: _builtins.int
     seconds: _builtins.float
     """Of all together."""
@@ -254,12 +252,13 @@ class LikeTasks(_message.Message):
     priority: _builtins.int
     declared_runtime: _builtins.float
     @_builtins.property
-    def resources(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]: ...
+    def resources(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """Of each."""
+
     def __init__(
         self,
         *,
-        resources: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
-        model: _builtins.str = ...,
+        resources: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         count: _builtins.int = ...,
         seconds: _builtins.float = ...,
         asked_at: _builtins.float = ...,
@@ -268,7 +267,7 @@ class LikeTasks(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["asked_at", b"asked_at", "count", b"count", "declared_runtime", b"declared_runtime", "model", b"model", "priority", b"priority", "resources", b"resources", "seconds", b"seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asked_at", b"asked_at", "count", b"count", "declared_runtime", b"declared_runtime", "priority", b"priority", "resources", b"resources", "seconds", b"seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -308,12 +307,12 @@ class Eviction(_message.Message):
         KEY_FIELD_NUMBER: _builtins.int
         VALUE_FIELD_NUMBER: _builtins.int
         key: _builtins.str
-        value: _builtins.int
+        value: _builtins.float
         def __init__(
             self,
             *,
             key: _builtins.str = ...,
-            value: _builtins.int = ...,
+            value: _builtins.float = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -359,7 +358,7 @@ class Eviction(_message.Message):
     for_allocation_key: _builtins.str
     for_pod: _builtins.str
     @_builtins.property
-    def resources(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]: ...
+    def resources(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]: ...
     def __init__(
         self,
         *,
@@ -373,7 +372,7 @@ class Eviction(_message.Message):
         allocation_key: _builtins.str = ...,
         pod: _builtins.str = ...,
         node_id: _builtins.str = ...,
-        resources: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        resources: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         placed_at: _builtins.float = ...,
         for_queue: _builtins.str = ...,
         for_application_id: _builtins.str = ...,
@@ -404,7 +403,7 @@ class ListUsageRequest(_message.Message):
         """The queue that the work ran in."""
         USER: ListUsageRequest._Grouping.ValueType  # 2
         MODEL: ListUsageRequest._Grouping.ValueType  # 3
-        """Only GPUs are counted."""
+        """Only GPUs, and other resources that have models, are counted."""
         DAY: ListUsageRequest._Grouping.ValueType  # 4
         """In UTC."""
         HOUR: ListUsageRequest._Grouping.ValueType  # 5
@@ -415,7 +414,7 @@ class ListUsageRequest(_message.Message):
     """The queue that the work ran in."""
     USER: ListUsageRequest.Grouping.ValueType  # 2
     MODEL: ListUsageRequest.Grouping.ValueType  # 3
-    """Only GPUs are counted."""
+    """Only GPUs, and other resources that have models, are counted."""
     DAY: ListUsageRequest.Grouping.ValueType  # 4
     """In UTC."""
     HOUR: ListUsageRequest.Grouping.ValueType  # 5
@@ -454,6 +453,7 @@ class ListUsageResponse(_message.Message):
     USAGE_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
+    """Empty on the last page. A page before that may have no rows."""
     @_builtins.property
     def usage(self) -> _containers.RepeatedCompositeFieldContainer[Global___Usage]:
         """By start, queue, user and model."""

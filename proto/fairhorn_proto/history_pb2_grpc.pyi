@@ -4,8 +4,8 @@ isort:skip_file
 What has ended, who was evicted, and who used what. docs/accounting.md says how each is counted.
 
 Amounts are in si.v1's units: `vcore` in thousandths, `memory` in bytes. Times are Unix seconds.
-Resource-seconds are amounts times seconds. A model of GPU is counted beside the total, under a key such as
-`nvidia.com/gpu@H100`. While the database is away, calls end with UNAVAILABLE.
+Resource-seconds are amounts times seconds. A part of a device counts as that part. A model is counted beside
+the total, under a key such as `nvidia.com/gpu@H100`. While the database is away, calls end with UNAVAILABLE.
 """
 
 from collections import abc as _abc

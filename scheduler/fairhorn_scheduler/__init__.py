@@ -23,6 +23,7 @@ from .messages import (
     StateChanged,
     Termination,
 )
+from .messages import Charge as Charge
 from .record import AllocationReleased as AllocationReleased
 from .record import ApplicationAdded as ApplicationAdded
 from .record import ApplicationMoved as ApplicationMoved
@@ -43,6 +44,7 @@ from .record import PlaceholderReplaced as PlaceholderReplaced
 from .record import QueueAdded as QueueAdded
 from .record import QueueChanged as QueueChanged
 from .record import QueueRemoved as QueueRemoved
+from .record import Recharged as Recharged
 from .record import ReleaseConfirmed as ReleaseConfirmed
 from .scheduler import Scheduler
 from .views.frozen import ApplicationView as ApplicationView

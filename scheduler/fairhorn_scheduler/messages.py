@@ -65,6 +65,10 @@ class Devices:
     charge: Mapping[str, int | Fraction]  # all of its resources, with the devices as they are charged
 
 
+# What limits count of an allocation: a part of a device as that part, and a model beside its resource.
+Charge = tuple[tuple[str, int | Fraction], ...]
+
+
 @dataclass(slots=True)
 class Placed:
     partition: str
@@ -74,6 +78,7 @@ class Placed:
     spec: AskSpec
     waited: float  # negative when the RM reported it as already placed
     devices: Devices | None = None
+    charge: Charge = ()
 
 
 @dataclass(slots=True)

@@ -9,7 +9,7 @@ from typing import cast
 from msgspec import Struct
 
 from .config import QueueConfig
-from .messages import ApplicationSpec, AskSpec, Decision, Placed, Released, StateChanged
+from .messages import ApplicationSpec, AskSpec, Charge, Decision, Placed, Released, StateChanged
 
 
 class _Entry(Struct, frozen=True, gc=False):
@@ -43,6 +43,15 @@ class AllocationReleased(_Entry, frozen=True):
     at: float
     node_removed: bool  # the release's termination gives any other cause
     instance_type: str  # empty if the node names none
+    charge: Charge
+
+
+class Recharged(_Entry, frozen=True):
+    """An allocation was resized, its node's model changed, or the charge for a shared claim passed to it."""
+
+    application_id: str
+    key: str
+    charge: Charge
 
 
 class ReleaseConfirmed(_Entry, frozen=True):

@@ -182,7 +182,7 @@ class Cluster:
             self.stays.append(self._stay(task))
 
     def _stay(self, task):
-        model = {f"{GPU}@{MODELS[task.node]}": task.size.get(GPU, 0)} if MODELS[task.node] else {}
+        model = {f"{GPU}@{MODELS[task.node]}": task.size.get(GPU, 0)} if MODELS.get(task.node) else {}
         return Stay(task.app, task.size | model, task.since, self.clock.now())
 
     def _message(self, key, **fields):

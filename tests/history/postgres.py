@@ -36,10 +36,10 @@ class Postgres:
     def url(self, database):
         return f"postgresql://fairhorn:hunter2@/{database}?host={self._home}"
 
-    def new_database(self):
+    def new_database(self, options=""):
         name = f"history{next(self._numbers)}"
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} {options}")
         return self.url(name)
 
     def start(self):

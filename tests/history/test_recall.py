@@ -102,6 +102,39 @@ async def test_a_budget_comes_back_when_its_database_does(postgres, clock, serve
     assert await hours_spent(cluster) == 13
 
 
+async def test_a_new_registration_keeps_what_was_spent_while_the_database_is_away(
+    postgres, clock, serve, connect
+):
+    server = await serve(history=postgres.new_database())
+    cluster = await Cluster(clock).register(connect(server.grpc_address), BUDGETED)
+    await spend(server, cluster, 4)
+    with postgres.stopped():
+        clock.advance(2 * HOUR)
+        await cluster.register(cluster.rm, BUDGETED)
+        await eventually(lambda: server.history.fault)
+        await cluster.submit("held", "root.b.y")
+        await cluster.wait(HOUR)
+        assert (cluster.starts["held"], await hours_spent(cluster)) == (0, 16)
+    await settled(server, cluster)
+    assert await hours_spent(cluster) == 16
+
+
+async def test_a_budget_goes_by_path_and_starts_afresh_with_the_month(database, clock, connect):
+    def monthly(leaf):
+        properties = {"fairhorn.budget": f"{GPU}=10h"}
+        return config({"name": "b", "properties": properties, "queues": [{"name": leaf}]})
+
+    clock.set(MIDNIGHT - 2 * HOUR)
+    cluster = Cluster(clock)
+    async with server_on(database) as first:
+        await spend(first, await cluster.register(connect(first.grpc_address), monthly("x")), 14)
+        await cluster.remove("spender")
+    async with server_on(database) as second:
+        await cluster.register(connect(second.grpc_address), monthly("renamed"))
+        await settled(second, cluster)
+        assert await hours_spent(cluster) == 6
+
+
 async def test_a_database_that_hangs_holds_up_only_budgeted_work_and_not_for_long(
     tmp_path, clock, serve, connect, monkeypatch
 ):
@@ -160,8 +193,8 @@ async def test_queues_the_page_and_the_watch_show_spent_promised_and_left(
     updates.cancel()
     assert (changed.path, changed.budget.spent[GPU]) == ("root.b", 1.5 * HOUR)
 
-    last = (await fairhorn(server, "queues")).splitlines()[-1]
-    assert last.split() == ["root.b", GPU, "10h", "a", "day", "1.5h", "6.5h", "2h", "2025-03-02"]
+    (row,) = [line for line in (await fairhorn(server, "queues")).splitlines() if "a day" in line]
+    assert row.split() == ["root.b", GPU, "10h", "a", "day", "1.5h", "6.5h", "2h", "2025-03-02"]
     budgets = [each["budget"] for each in json.loads(await fairhorn(server, "queues", "-o", "json"))]
     assert [each["left"] for each in budgets if each] == [{GPU: 2 * HOUR}]
     page = await visit(server.http_address)

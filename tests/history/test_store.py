@@ -31,22 +31,27 @@ async def test_replicas_that_start_together_migrate_to_this_releases_tables(data
         assert compare_metadata(context, schema.metadata) == []
 
 
-async def test_a_history_of_version_1_opens_whole(tmp_path, clock, serve, connect):
-    """`done` held 2 H100 for 1.5 hours. One task of `long` overran, and its other still runs."""
-    with closing(sqlite3.connect(tmp_path / "old.db")) as old:
-        old.executescript(Path(__file__).with_name("version_1.sql").read_text())
+async def test_a_history_of_version_1_opens_whole(database, clock, serve, connect, sql):
+    """`done` held 2 H100 for 1.5 hours. `long` had two halves of one: one overran, one still runs."""
+    if database.startswith("postgresql:"):
+        sql(database, Path(__file__).with_name("version_1.postgresql.sql").read_text())
+    else:
+        with closing(sqlite3.connect(database)) as old:
+            old.executescript(Path(__file__).with_name("version_1.sqlite.sql").read_text())
     clock.set(MIDNIGHT + DAY)
-    server = await serve(history=str(tmp_path / "old.db"))
+    server = await serve(history=database)
     cluster = await Cluster(clock).register(connect(server.grpc_address))
     clock.advance(HOUR)
     done, long = await cluster.ended()
     assert (done.id, done.user, done.queue, done.outcome) == ("done", "ann", "root.a", "Completed")
     assert dict(done.resource_seconds) == {GPU: 3 * HOUR, f"{GPU}@H100": 3 * HOUR}
+    assert [(each.count, each.resources[GPU]) for each in done.tasks] == [(1, 2)]
     assert (long.id, long.outcome, long.evictions) == ("long", "Unknown", 1)
-    assert dict(long.resource_seconds) == {"vcore": 1000 * 3.5 * HOUR}
-    assert [(each.pod, each.rule) for each in await cluster.evictions()] == [("ns/long-0", "max-runtime")]
+    assert dict(long.resource_seconds) == {GPU: 1.75 * HOUR, f"{GPU}@H100": 1.75 * HOUR}
+    (eviction,) = await cluster.evictions()
+    assert (eviction.pod, eviction.rule, eviction.resources[GPU]) == ("ns/long-0", "max-runtime", 0.5)
     for by in ((), ["DAY"]):
-        assert sum(n for key, n in (await cluster.stored(by, user="bob")).items()) == 1000 * 3.5 * HOUR
+        assert list((await cluster.stored(by, user="bob")).values()) == [1.75 * HOUR] * 2
 
 
 async def test_a_later_version_is_refused_at_the_start_and_afterwards(database, clock, serve, connect, sql):

@@ -68,6 +68,8 @@ class Follower:
                 self.leaving.add(release.key)
                 if release.termination is Termination.STOPPED_BY_RM:
                     self.leaving.remove(release.key)
+            case core.Recharged(key=key):
+                assert key in self.placed or key in self.leaving
             case core.Evicted(key=key):
                 assert key in self.leaving and entry.for_key in self.waiting
             case core.ReleaseConfirmed(key=key):
@@ -154,7 +156,7 @@ def test_the_record_tells_all_that_happens():
                 if isinstance(each, core.Released) and each.termination is not Termination.STOPPED_BY_RM:
                     scheduler.release("default", each.application_id, each.key, each.termination)
         seen += follower.seen
-    assert len(seen) == 21, seen
+    assert len(seen) == 22, seen
 
 
 def test_a_dropped_partition_takes_its_queues_along():

@@ -7,12 +7,14 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
+from fractions import Fraction
 
 import typer
 
 from fairhorn_cli.options import ReportFormat
 from fairhorn_cli.spreadsheet import to_cell
 from fairhorn_cli.views import layout
+from fairhorn_contract.devices import split_model
 from fairhorn_contract.units import VCORE, format_resources, is_in_bytes
 from fairhorn_proto import admin_pb2 as admin
 from fairhorn_proto import history_pb2 as history
@@ -113,27 +115,38 @@ def _application_cells(app: history.EndedApplication) -> list[Cell]:
 
 
 def _tasks(app: history.EndedApplication) -> str:
-    """What simulator/formats/history.py reads."""
+    """What simulator/formats/history.py reads. Models are left out: in a replay, work may get others."""
+    kinds: dict[tuple[tuple[str, float], ...], list[history.LikeTasks]] = {}
+    for each in app.tasks:
+        if each.count and (size := _size(each.resources)):
+            kinds.setdefault(tuple(size.items()), []).append(each)
     return json.dumps(
         [
             {
-                "count": each.count,
-                "resources": dict(sorted(each.resources.items())),
-                "runtime": round(each.seconds / each.count, 3),
-                "delay": round(max(0.0, each.asked_at - app.submitted_at), 3),
-                "priority": each.priority,
-                "declared_runtime": each.declared_runtime,
+                "count": (count := sum(each.count for each in alike)),
+                "resources": dict(size),
+                "runtime": round(sum(each.seconds for each in alike) / count, 3),
+                "delay": round(max(0.0, min(each.asked_at for each in alike) - app.submitted_at), 3),
+                "priority": alike[0].priority,
+                "declared_runtime": alike[0].declared_runtime,
             }
-            for each in app.tasks
-            if each.count
+            for size, alike in kinds.items()
         ],
         ensure_ascii=False,
     )
 
 
-def _eviction_cell(value: str | float | Mapping[str, int]) -> str:
+def _size(resources: Mapping[str, float]) -> dict[str, float]:
+    return {
+        name: int(amount) if amount.is_integer() else amount
+        for name, amount in sorted(resources.items())
+        if not split_model(name)[1]
+    }
+
+
+def _eviction_cell(value: str | float | Mapping[str, float]) -> str:
     if isinstance(value, Mapping):
-        return format_resources(value)
+        return format_resources({name: Fraction(amount) for name, amount in value.items()})  # type: ignore[misc]
     return value if isinstance(value, str) else _date(value)
 
 

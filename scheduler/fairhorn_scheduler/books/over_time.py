@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from math import inf
 from typing import TYPE_CHECKING
 
+from fairhorn_contract.devices import split_model
+
 from ..model.ask import Ask
-from ..model.budget import Bill, Budget, Earmark, bill_of
+from ..model.budget import Bill, Budget, Earmark, bill_for, bill_of
 from ..model.queue import Queue
 from ..model.reservation import Reservation, Tier
 from ..model.resources import add
@@ -49,6 +51,11 @@ class OverTime:
                 queue.budget = budget = budget or Budget(queue)
                 budget.spending, budget.is_known = tally, self._is_known
                 budget.total = {name: seconds * TICKS for name, seconds in settings.budget.items()}
+                budget.model_attributes = {
+                    name: self._partition.config.model_attribute(split_model(name)[0])
+                    for name in budget.total
+                    if split_model(name)[1]
+                }
         queue.tallies = (*own.values(), *(parent.tallies if parent else ()))
         queue.budgets = (*filter(None, [queue.budget]), *(parent.budgets if parent else ()))
         if attach:
@@ -154,4 +161,4 @@ class OverTime:
 
 
 def bill_held_by(reservation: Reservation) -> Bill | None:
-    return bill_of([ask for ask, _, _ in reservation.assignments] or reservation.asks)
+    return bill_for(reservation.assignments) if reservation.assignments else bill_of(reservation.asks)

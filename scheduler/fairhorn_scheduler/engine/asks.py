@@ -206,7 +206,11 @@ class AskIntake:
                 if record.is_kept:
                     record.add(ReleaseConfirmed(partition.name, ask.app.id, ask.key))
                 has = ask.shape.booking.devices if ask.shape.booking else None
-                record.add(Placed(partition.name, ask.app.id, ask.key, node.id, terms.spec, -1.0, has))
+                record.add(
+                    Placed(
+                        partition.name, ask.app.id, ask.key, node.id, terms.spec, -1.0, has, ask.shape.charge
+                    )
+                )
         elif terms is not old:
             # One that is about to take a placeholder's place keeps it, and is measured against it then.
             is_replacing = ask.app.placeholders and ask in ask.app.placeholders.replacing

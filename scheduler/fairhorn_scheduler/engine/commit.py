@@ -25,7 +25,7 @@ from ..model.terms import Terms
 from ..model.topology import join_parts, leave_parts
 from ..plan.packer import Plan
 from ..policy.base import Grounds
-from ..record import AllocationReleased, ApplicationRemoved, AskCancelled, Evicted, ForeignRemoved
+from ..record import AllocationReleased, ApplicationRemoved, AskCancelled, Evicted, ForeignRemoved, Recharged
 from . import devices
 from .hooks import hooks_for
 
@@ -140,7 +140,9 @@ class Committer:
         self.line.raise_shares(app, ask.shape.charge)
         partition.version += 1
         partition.record.add(
-            Placed(partition.name, app.spec.id, ask.key, node.id, ask.terms.spec, waited, given)
+            Placed(
+                partition.name, app.spec.id, ask.key, node.id, ask.terms.spec, waited, given, ask.shape.charge
+            )
         )
         for hook in (self.hooks if app.gang else self.hooks_without_gang).placed:
             hook(ask)
@@ -149,7 +151,7 @@ class Committer:
         self, ask: Ask, node: Node, terms: Terms, listing: dict[str, Ask], given: Given | None = None
     ) -> None:
         """Charge an allocation again, with other terms or devices or on another node."""
-        partition, before, had = self.partition, ask.node, ask.shape.booking
+        partition, before, had, charge = self.partition, ask.node, ask.shape.booking, ask.shape.charge
         given = given or devices.given_to(ask)
         if before:
             partition.ledger.refund(ask, before)
@@ -163,6 +165,8 @@ class Committer:
         if not ask.foreign:
             partition.changes.member_moved(ask)
             self.line.lower_shares(ask.app)
+            if partition.record.is_kept and ask.shape.charge != charge:
+                partition.record.add(Recharged(partition.name, ask.app.id, ask.key, ask.shape.charge))
         if before and had:
             devices.pass_on_charges(self, before, had.pays_for)
 
@@ -237,8 +241,10 @@ class Committer:
         partition.record.add(release)
         if node and partition.record.is_kept:
             removed, instance_type = not partition.has_node(node), node.attributes.get(INSTANCE_TYPE, "")
-            now = partition.clock.now
-            partition.record.add(AllocationReleased(partition.name, release, now, removed, instance_type))
+            now, charge = partition.clock.now, ask.shape.charge
+            partition.record.add(
+                AllocationReleased(partition.name, release, now, removed, instance_type, charge)
+            )
 
     # Reservations
 
@@ -304,6 +310,13 @@ class Committer:
 
     def budget_changed(self, budget: Budget) -> None:
         self.partition.over_time.changed(budget)
+
+    def bill_again(self, app: Application) -> None:
+        if app.queue.budgets:
+            self.line.change_lanes(app)
+            for reservation in app.reservations:
+                self.partition.over_time.hold(reservation)
+            self.partition.changes.any = True
 
     def measure_again(self, queue: Queue) -> None:
         self.partition.queues.measure(queue)

@@ -95,11 +95,11 @@ class Pass:
         return True
 
     def _book(self, shape: Shape, node: Node, lane: Lane) -> Shape | None:
-        """None if that takes a long search, or a limit rules out what it would get."""
+        """None if that takes a long search, or a limit may rule out what it would get."""
         booked = self._partition.bookings.pick(shape.plain, node, node.room).booked
         self._partition.meter.steps += _STEPS_FOR_A_PLACEMENT
         for limit in lane.demand.limits:
-            if booked and not limit.has_room(booked.charge):
+            if booked and (limit.kind == "budget" or not limit.has_room(booked.charge)):
                 return None
         return booked
 

@@ -11,7 +11,7 @@ from collections.abc import Hashable
 from ..model.ask import Ask
 from ..model.budget import bill_of
 from ..model.census import Census
-from ..model.demand import Demand, Group, Lane, Parts, Refusal, choosy_limits, parts_of
+from ..model.demand import Demand, Group, Lane, Parts, Refusal, choosy_budgets, choosy_limits, parts_of
 from ..model.limit import Limit
 from ..model.reservation import Reservation, Standing, Tier
 
@@ -53,6 +53,7 @@ class Parking:
         topology = _topology_of(group, asks) if app.parts else None
         parts = parts_of(asks)
         choosy = choosy_limits(app.limits, parts + spares) if app.limits else ()
+        choosy += choosy_budgets(app, parts + spares) if app.queue.budgets else ()
         owner = (topology, choosy) if choosy else topology
         demand = self._demand(parts, standing, spares, head.reservation, app if spares else owner)
         demand.topology, demand.limits = topology, choosy

@@ -2,30 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import inf
 from typing import TYPE_CHECKING, NamedTuple
 
+from fairhorn_contract.constraints import NodeFilter, Test
+from fairhorn_contract.devices import split_model
+
 from .limit import Limit
-from .resources import Amounts, Resources, add, amounts_of, total_of
+from .resources import Amounts, Resources, add, amounts_of
 from .tally import TICKS, Spending
 
 if TYPE_CHECKING:
     from .ask import Ask
     from .queue import Queue
-    from .reservation import Reservation, Standing
+    from .reservation import Assignment, Reservation, Standing
+    from .shape import Shape
 
 
 class Bill(NamedTuple):
     """What a job needs of the budgets above it.
 
     With 8 GPUs for a declared hour, that is 8 GPU-hours. Without a runtime it is the least that can be
-    counted, so such work needs only that something is left.
+    counted, so such work needs only that something is left. Until it has nodes, its cost is the least that
+    it could be: nothing in a model that it need not run on.
     """
 
     budgets: tuple[Budget, ...]
     cost: Amounts
     amounts: Amounts  # that it holds while it runs
+    is_waived: bool  # as running members of its gang are idle without it
 
 
 class Earmark(NamedTuple):
@@ -46,6 +52,7 @@ class Budget(Limit):
         "carried_from",
         "earmark",
         "is_known",
+        "model_attributes",
         "promises",
         "reserved",
         "reserved_for",
@@ -55,6 +62,7 @@ class Budget(Limit):
 
     spending: Spending
     total: Resources
+    model_attributes: Mapping[str, str]  # for each name in `total` that is a model's
 
     def __init__(self, queue: Queue) -> None:
         super().__init__("budget", queue)
@@ -86,6 +94,14 @@ class Budget(Limit):
     def is_draining(self) -> bool:
         """Whether time alone lowers what is left, because work runs that has promised no end."""
         return any(self.queue.used.get(name, 0) > self._promised_rate.get(name, 0) for name in self.total)
+
+    def charge_of(self, shape: Shape, name: str) -> int:
+        """Work that can run on one model only is charged for it before it has a node."""
+        if name in self.model_attributes and name not in shape.by_name:
+            resource, model = split_model(name)
+            if _requires(shape.filter, self.model_attributes[name], model):
+                return shape.by_name.get(resource, 0)
+        return shape.by_name.get(name, 0)
 
     def promise(self, ask: Ask) -> None:
         spending = self.spending
@@ -120,24 +136,39 @@ class Budget(Limit):
         return f"the budget of queue {self.queue.path}"
 
 
-def bill_of(asks: Sequence[Ask], spares: Sequence[Ask] = ()) -> Bill | None:
-    """None if no budget counts what they use. A spare may stand in, so the costliest members are billed."""
-    if not (budgets := asks[0].app.queue.budgets):
+def bill_of(asks: Sequence[Ask], spares: Sequence[Ask] = (), booked: Sequence[Shape] = ()) -> Bill | None:
+    """None if no budget can count what they use. A spare may stand in, so the costliest members are billed.
+
+    `booked` has the shapes that a plan gives the asks.
+    """
+    app = asks[0].app
+    if not (budgets := app.queue.budgets):
         return None
-    costs: dict[str, list[int]] = {name: [] for budget in budgets for name in budget.total}
-    open_ended = set()
-    for ask in (*asks, *spares):
-        for name, amount in ask.shape.charge:
-            if name in costs and ask.terms.runtime < inf:
-                costs[name].append(amount * _ticks(ask))
-            else:
-                open_ended.add(name)
-    cost = {name: sum(sorted(each)[-len(asks) :]) + (name in open_ended) for name, each in costs.items()}
-    budgets = tuple(budget for budget in budgets if any(cost[name] for name in budget.total))
-    if not budgets:
+    members = (*asks, *spares)
+    shapes = booked or [ask.shape for ask in members]
+    kinds = dict.fromkeys(shapes)
+    cost, held = {}, {}
+    for name, budget in {name: each for each in budgets for name in each.total}.items():
+        amounts = {shape: budget.charge_of(shape, name) for shape in kinds}
+        charged = [(amounts[shape], ask) for shape, ask in zip(shapes, members, strict=True)]
+        costs = sorted([amount * _ticks(ask) for amount, ask in charged if ask.terms.runtime < inf])
+        is_open_ended = any(amount and ask.terms.runtime == inf for amount, ask in charged)
+        cost[name] = sum(costs[-len(asks) :]) + is_open_ended
+        held[name] = sum([amount for amount, _ in charged[: len(asks)]])
+    counted = {name for name in cost if cost[name] or any(shape.varies_in(name) for shape in kinds)}
+    if not (budgets := tuple(budget for budget in budgets if not counted.isdisjoint(budget.total))):
         return None
-    held = total_of(ask.shape.charge for ask in asks)
-    return Bill(budgets, amounts_of(cost), amounts_of({name: held.get(name, 0) for name in cost}))
+    is_waived = app.gang is not None and app.gang.is_short and app.gang.includes(asks[0])
+    return Bill(budgets, amounts_of(cost), amounts_of(held), is_waived)
+
+
+def bill_for(assignments: Sequence[Assignment]) -> Bill | None:
+    return bill_of([each.ask for each in assignments], booked=[each.shape for each in assignments])
+
+
+def _requires(filter: NodeFilter, attribute: str, value: str) -> bool:
+    test = Test(attribute, "in", frozenset([value]))
+    return any(all(test in alternative for alternative in match) for match in filter.nodes)
 
 
 def _ticks(ask: Ask) -> int:

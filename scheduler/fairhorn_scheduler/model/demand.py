@@ -6,7 +6,7 @@ from collections import Counter, deque
 from collections.abc import Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from .budget import Bill, bill_of
+from .budget import Bill, Budget, bill_of
 from .reservation import Asker, Reservation, Standing, Tier
 from .resources import Amounts, Resources, add, amounts_of
 
@@ -29,6 +29,14 @@ def choosy_limits(limits: tuple[Limit, ...], parts: Parts) -> tuple[Limit, ...]:
     """Those that may rule out some nodes or devices for a job and not others, such as one on a GPU model."""
     return tuple(
         limit for limit in limits if any(shape.varies_in(name) for name in limit.max for shape, _ in parts)
+    )
+
+
+def choosy_budgets(app: Application, parts: Parts) -> tuple[Budget, ...]:
+    """As `choosy_limits`."""
+    budgets = app.queue.budgets
+    return tuple(
+        each for each in budgets if any(shape.varies_in(name) for name in each.total for shape, _ in parts)
     )
 
 
@@ -82,7 +90,7 @@ class Demand:
         # its reservation; when that fits nowhere, all the lanes that it covers are parked at one stroke.
         self.plain: Demand | None = None
         self.topology: Hashable = None  # all about its parts that bears on whether it fits
-        self.limits: tuple[Limit, ...] = ()  # see `choosy_limits`
+        self.limits: tuple[Limit, ...] = ()  # see `choosy_limits` and `choosy_budgets`
         self.lanes: dict[tuple[tuple[Limit, ...], tuple[Limit, ...], Bill | None], Lane] = {}
         self.covered: set[Lane] = set()
         self.refusal: Refusal | None = None  # while it is parked for nodes

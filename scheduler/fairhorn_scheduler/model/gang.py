@@ -21,6 +21,8 @@ class Gang:
         self.total = total
         self.started = False
         self.members: dict[Ask, None] = {}  # placed, and not stopping
+        self.founders: set[Ask] = set()  # the members that it started with
+        self.is_short = False  # `lacks_members`, as the line last took it in
         self.starters: dict[Ask, None] = {}  # waiting to start it, whether or not they are in line yet
 
     @property
@@ -31,6 +33,13 @@ class Gang:
     @property
     def has_yet_to_start(self) -> bool:
         return not self.started and self.is_binding
+
+    @property
+    def lacks_members(self) -> bool:
+        """Whether it runs in part. With every founder gone it is a stream of new work, and lacks nothing."""
+        if not self.started:
+            return self.is_binding and bool(self.members)
+        return len(self.members) < self.size and not self.members.keys().isdisjoint(self.founders)
 
     def includes(self, ask: Ask) -> bool:
         return not self.uses_placeholders or bool(ask.terms.spec.task_group)

@@ -1,7 +1,12 @@
 """Whether work fits its budgets, given what is spent, promised and held for others."""
 
+from collections.abc import Iterator
+from fractions import Fraction
+from math import inf
+from typing import cast
+
 from ..model.budget import Bill, Budget
-from ..model.demand import Job
+from ..model.demand import Job, choosy_budgets
 from ..model.reservation import Asker, Tier
 from ..model.resources import Resources, add, excess
 from ..model.tally import TICKS
@@ -25,14 +30,43 @@ def is_affordable(job: Job) -> bool:
 
 def too_small_budget(bill: Bill | None) -> Budget | None:
     """One that could not pay for the work even when it is new."""
-    return next((each for each in bill.budgets if excess(each.total, bill.cost)), None) if bill else None
+    if bill is None or bill.is_waived:
+        return None
+    return next((each for each in bill.budgets if excess(each.total, bill.cost)), None)
 
 
 def lack_under(budget: Budget, bill: Bill, asker: Asker, now: float) -> Resources:
-    # Victims have been evicted for it, or it keeps a running gang whole: stopping it now would waste more.
-    if max(asker.tier, asker.reservation.tier if asker.reservation else 0) >= Tier.VACANCY:
+    if _is_exempt(bill, asker):
         return {}
     return excess(left_for(budget, asker, now), bill.cost) or lack_beside_earmark(budget, bill, asker)
+
+
+def affordable_amounts(job: Job) -> Iterator[Resources]:
+    """For each budget that may rule out some models or devices, the most that the job can pay for.
+
+    With 6 hours of H100 left, a job of 2 hours may have 3. A budget that it cannot pay on any node gives
+    nothing, since the nodes are then not the question.
+    """
+    demand = job.demand
+    if not (budgets := choosy_budgets(job.app, demand.parts + demand.spares)) or (bill := job.bill) is None:
+        return
+    asker, now = job.asker(), budgets[0].spending.now
+    runtime = max(
+        [ask.terms.runtime for ask in (*job.asks, *job.spares) if ask.terms.runtime < inf], default=0
+    )
+    for budget in () if _is_exempt(bill, asker) else budgets:
+        if not lack_under(budget, bill, asker, now):
+            yield {
+                name: cast("int", Fraction(max(0, left)) / max(1, round(runtime * TICKS)))
+                for name, left in left_for(budget, asker, now).items()
+                if (runtime or left < 1) and any(shape.varies_in(name) for shape in demand.shapes())
+            }
+
+
+def _is_exempt(bill: Bill, asker: Asker) -> bool:
+    """Victims have been evicted for it, or it keeps a running gang whole: stopping it would waste more."""
+    tier = max(asker.tier, asker.reservation.tier if asker.reservation else 0)
+    return bill.is_waived or tier >= Tier.VACANCY
 
 
 def left_for(budget: Budget, asker: Asker, now: float) -> Resources:

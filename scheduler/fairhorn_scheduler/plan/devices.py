@@ -17,6 +17,7 @@ from ..model.limit import Limit
 from ..model.node import Node
 from ..model.resources import Amounts, Piece, Resources, Room, add, amounts_of, excess
 from ..model.shape import Shape
+from .budgets import affordable_amounts
 from .limits import tightest
 
 WAYS_TRIED = 16  # to give one ask its devices on one node
@@ -69,9 +70,12 @@ class Leeway(NamedTuple):
 def leeway_of(job: Job, headroom: Callable[[Limit], Mapping[str, int]]) -> Leeway | None:
     """Whether the least charge itself fits is a question for the limits, and not for the nodes."""
     demand = job.demand
-    if not (job.app.limits and (limits := choosy_limits(job.app.limits, demand.parts + demand.spares))):
+    if not (job.app.limits or job.app.queue.budgets):
         return None
-    least, room = dict(demand.least()), tightest(map(headroom, limits))
+    limits = choosy_limits(job.app.limits, demand.parts + demand.spares)
+    if not (rooms := [*map(headroom, limits), *filter(None, affordable_amounts(job))]):
+        return None
+    least, room = dict(demand.least()), tightest(rooms)
     return Leeway({name: max(0, amount - least.get(name, 0)) for name, amount in room.items()})
 
 

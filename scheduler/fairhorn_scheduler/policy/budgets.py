@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from math import inf
 
 from ..books.changes import Changes
+from ..books.over_time import bill_held_by
 from ..books.partition import Partition
 from ..line.line import Line
 from ..model.ask import age_order
@@ -83,8 +84,11 @@ class Budgets(Policy):
         """The room would lie idle until the renewal."""
         for held in reversed(list(budget.reserved_for)):
             self.partition.meter.steps += 8 + len(budget.reserved_for)
-            if held in budget.reserved_for and held.asks[0].group and not is_affordable(Job.holding(held)):
-                self.commit.unreserve(held)
+            if held in budget.reserved_for and held.asks[0].group:
+                job, bill = Job.holding(held), bill_held_by(held)
+                lack = bill and lack_under(budget, bill, job.asker(), self.partition.clock.now)
+                if lack or not is_affordable(job):
+                    self.commit.unreserve(held)
             yield
 
     def _grant_earmark(self, budget: Budget, refused: dict[Lane, None]) -> Steps[None]:

@@ -19,6 +19,7 @@ class Gangs(Policy):
     def gang_declared(self, app: Application, tags: AppTags) -> None:
         gang = app.gang = Gang(tags.gang_min, amounts_of(app.spec.placeholder_total))
         gang.members = {ask: None for ask in app.allocations() if gang.includes(ask) and not ask.stopping}
+        self._follow_shortage(app)
 
     def withholds(self, ask: Ask) -> bool:
         gang = _gang_of(ask.app)
@@ -39,6 +40,7 @@ class Gangs(Policy):
         gang = _gang_of(ask.app)
         if gang.includes(ask):
             gang.members[ask] = None
+            self._follow_shortage(ask.app)
             if not gang.started:
                 self.partition.changes.gang_changed(ask.app)
 
@@ -49,17 +51,21 @@ class Gangs(Policy):
     def removed(self, ask: Ask, node: Node | None) -> None:
         # A placeholder that is being replaced passes its membership on, with no moment between.
         if ask.app.placeholders and ask in ask.app.placeholders.swaps:
-            _gang_of(ask.app).members.pop(ask, None)
+            gang = _gang_of(ask.app)
+            gang.members.pop(ask, None)
+            if ask in gang.founders:
+                gang.founders.add(ask.app.placeholders.swaps[ask])
         else:
             self._drop_member(ask)
 
     def gang_changed(self, app: Application) -> None:
         gang = _gang_of(app)
         if not gang.started and gang.is_whole_with(()):
-            gang.started = True
+            gang.started, gang.founders = True, set(gang.members)
             if gang.uses_placeholders and gang.total:
                 gang.size = len(gang.members)
                 self.commit.transition(app, Event.STARTED)
+        self._follow_shortage(app)
         if gang.has_yet_to_start:
             self._gather(app, gang)
             self._line_up(app, gang)
@@ -72,8 +78,15 @@ class Gangs(Policy):
             del gang.members[ask]
             # With no member left, the next ones must again start together.
             gang.started = gang.started and bool(gang.members)
+            self._follow_shortage(ask.app)
             if not gang.started:
                 self.partition.changes.gang_changed(ask.app)
+
+    def _follow_shortage(self, app: Application) -> None:
+        gang = _gang_of(app)
+        if gang.is_short != gang.lacks_members:
+            gang.is_short = not gang.is_short
+            self.commit.bill_again(app)
 
     def _gather(self, app: Application, gang: Gang) -> None:
         """Take back the asks that went into the line while an earlier run of the gang lasted."""

@@ -1,9 +1,9 @@
 """Turns one registration's record into batches. It is on the hot path, so its cost follows what changed."""
 
-import sys
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from fractions import Fraction
 from itertools import count
 from typing import Protocol
 
@@ -17,13 +17,10 @@ from fairhorn_scheduler import (
     ApplicationRemoved,
     AppState,
     AskAdded,
-    AskChanged,
     Entry,
     Evicted,
-    NodeAdded,
-    NodeChanged,
-    NodeRemoved,
     Placed,
+    Recharged,
     ReleaseConfirmed,
     Released,
     StateChanged,
@@ -32,7 +29,6 @@ from fairhorn_scheduler import (
 
 from ..translate.values import pod_name, shorten
 from .records import (
-    GPU_MODEL,
     HOUR,
     REPLAY_SECONDS,
     Account,
@@ -56,12 +52,6 @@ class Room(Protocol):
         """Whether one more record may wait. If not, it has been counted as dropped."""
 
 
-class _Partition:
-    def __init__(self) -> None:
-        self.runs: dict[str, Run] = {}
-        self.models: dict[str, str] = {}  # by node
-
-
 class Bookkeeper:
     """A *fold* moves the count of a run's meters into its account, and a *cut* an account's into spans."""
 
@@ -72,11 +62,11 @@ class Bookkeeper:
         self._registered_at = self._cut_at = self._taken_at = now
         self._has_room, self._on_use = has_room, on_use
         self._numbers, self._sequence = count(1), count(1)
-        self._partitions: defaultdict[str, _Partition] = defaultdict(_Partition)
+        self._partitions: defaultdict[str, dict[str, Run]] = defaultdict(dict)
         self.backdated: set[tuple[str, str, str]] = set()
         self._unfolded: dict[Run, None] = {}
         # As in a meter, an account has used `rate * T - offset` since the last cut.
-        self._rates: dict[Account, dict[str, float]] = {}
+        self._rates: dict[Account, dict[str, int | Fraction]] = {}
         self._offsets: dict[Account, dict[str, float]] = {}
         self._spans: dict[tuple[Account, float], Span] = {}
         self._reports: dict[int, Report] = {}
@@ -99,13 +89,12 @@ class Bookkeeper:
             if type(entry) is Placed:
                 if entry.partition is not name:
                     name = entry.partition
-                    runs, models = partitions[name].runs, partitions[name].models
+                    runs = partitions[name]
                 run = runs[entry.application_id]
-                model = models.get(entry.node_id) if models else None
-                if entry.spec is run.spec and model is run.node_model and entry.waited >= 0:
+                if entry.spec is run.spec and entry.charge == run.charge and entry.waited >= 0:
                     meter = run.meter
                 else:
-                    meter = self._meter_for(run, entry, model, now)
+                    meter = self._meter_for(run, entry, now)
                 meter.change += 1
                 meter.offset += elapsed
                 run.allocations[entry.key] = meter
@@ -114,7 +103,7 @@ class Bookkeeper:
             elif type(entry) is ReleaseConfirmed or (
                 type(entry) is Released and entry.termination is Termination.STOPPED_BY_RM and entry.node_id
             ):
-                run = partitions[entry.partition].runs[entry.application_id]
+                run = partitions[entry.partition][entry.application_id]
                 meter = run.allocations.pop(entry.key)
                 meter.change -= 1
                 meter.offset -= elapsed
@@ -158,15 +147,15 @@ class Bookkeeper:
         self.waiting, self._taken_at = 0, self._cut_at
         return batch
 
-    def _meter_for(self, run: Run, placed: Placed, model: str | None, now: float) -> Meter:
+    def _meter_for(self, run: Run, placed: Placed, now: float) -> Meter:
         self._unfolded[run] = None
         if placed.waited >= 0:
-            run.spec, run.node_model = placed.spec, model
-            meter = run.meter = run.meter_for(placed.spec, model, now - placed.waited, now)
+            run.spec, run.charge = placed.spec, placed.charge
+            meter = run.meter = run.meter_for(placed.spec, placed.charge, now - placed.waited, now)
             return meter
         started_at = _moment(placed.spec.tags, STARTED_AT, now)
         meter = run.meter_for(
-            placed.spec, model, _moment(placed.spec.tags, CREATION_TIME, started_at), started_at
+            placed.spec, placed.charge, _moment(placed.spec.tags, CREATION_TIME, started_at), started_at
         )
         meter.ends -= 1  # whether this is a start is for the database to say
         # Only the time before this registration can be uncounted, and only the first time that it is told.
@@ -189,7 +178,7 @@ class Bookkeeper:
             if change or offset:
                 rates = self._rates.setdefault(run.account, {})
                 offsets = self._offsets.setdefault(run.account, {})
-                for name, amount in old.charged.items():
+                for name, amount in meter.charge:
                     rates[name] = rates.get(name, 0) + amount * change
                     offsets[name] = offsets.get(name, 0.0) + amount * offset
             meter.change, meter.offset, meter.ends = 0, 0.0, 0
@@ -229,23 +218,23 @@ class Bookkeeper:
         return admitted
 
     def _added(self, entry: ApplicationAdded, now: float) -> None:
-        self._partitions[entry.partition].runs[entry.application_id] = Run(entry, next(self._numbers), now)
+        self._partitions[entry.partition][entry.application_id] = Run(entry, next(self._numbers), now)
 
     def _moved(self, entry: ApplicationMoved, now: float) -> None:
-        run = self._partitions[entry.partition].runs[entry.application_id]
+        run = self._partitions[entry.partition][entry.application_id]
         self._fold(run, now, has_ended=False)  # what it has used stays charged to the old queue
         run.account = run.account._replace(queue=entry.queue)
         self._unfolded[run] = None
 
     def _state_changed(self, entry: StateChanged, _now: float) -> None:
-        run = self._partitions[entry.partition].runs[entry.application_id]
+        run = self._partitions[entry.partition][entry.application_id]
         run.state = entry.state
         if entry.state is AppState.COMPLETING:
             run.idle_since = entry.at
         self._unfolded[run] = None
 
     def _removed(self, entry: ApplicationRemoved, now: float) -> None:
-        run = self._partitions[entry.partition].runs.pop(entry.application_id)
+        run = self._partitions[entry.partition].pop(entry.application_id)
         if run.state is AppState.NEW:
             return  # it asked for nothing, as when an application that has ended is replayed
         self._unfolded.pop(run, None)
@@ -258,24 +247,24 @@ class Bookkeeper:
             del self._reports[run.number]
 
     def _rejected(self, entry: ApplicationRejected, now: float) -> None:
-        if entry.application_id not in self._partitions[entry.partition].runs and self._admit():
+        if entry.application_id not in self._partitions[entry.partition] and self._admit():
             names = (entry.partition, entry.application_id, entry.queue, entry.user)
             application = Application(*names, (), Outcome.REJECTED, now, None, now, shorten(entry.reason))
             number = next(self._numbers)
             self._reports[number] = Report(number, now, application, has_ended=True)
 
-    def _ask_changed(self, entry: AskChanged, now: float) -> None:
-        run = self._partitions[entry.partition].runs[entry.application_id]
-        if old := run.allocations.get(entry.key):
-            new = run.allocations[entry.key] = run.resized(old.tasks, entry.resources, old.tasks.model, now)
-            for meter, step in ((old, -1), (new, 1)):
-                meter.change += step
-                meter.offset += step * (now - self._cut_at)
-            old.ends += 1
-            self._unfolded[run] = None
+    def _recharged(self, entry: Recharged, now: float) -> None:
+        run = self._partitions[entry.partition][entry.application_id]
+        old = run.allocations[entry.key]
+        new = run.allocations[entry.key] = run.recharged(old.tasks, entry.charge, now)
+        for meter, step in ((old, -1), (new, 1)):
+            meter.change += step
+            meter.offset += step * (now - self._cut_at)
+        old.ends += 1
+        self._unfolded[run] = None
 
     def _evicted(self, entry: Evicted, now: float) -> None:
-        runs = self._partitions[entry.partition].runs
+        runs = self._partitions[entry.partition]
         victim, asker = runs[entry.application_id], runs.get(entry.for_application_id)
         if not self._admit():
             return
@@ -289,7 +278,7 @@ class Bookkeeper:
             allocation_key=entry.key,
             pod=pod_name(entry.spec.tags) or None,
             node=entry.node_id,
-            resources=entry.spec.resources,
+            resources=victim.allocations[entry.key].tasks.resources,
             placed_at=entry.placed_at,
             for_queue=entry.for_queue,
             for_application=entry.for_application_id,
@@ -300,28 +289,14 @@ class Bookkeeper:
         self._evictions.append((victim.number, eviction))
         self._unfolded[victim] = None
 
-    def _node_changed(self, entry: NodeAdded | NodeChanged, _now: float) -> None:
-        if entry.attributes is not None:
-            models = self._partitions[entry.partition].models
-            if model := entry.attributes.get(GPU_MODEL):
-                models[entry.node_id] = sys.intern(shorten(model, 200))
-            else:
-                models.pop(entry.node_id, None)
-
-    def _node_removed(self, entry: NodeRemoved, _now: float) -> None:
-        self._partitions[entry.partition].models.pop(entry.node_id, None)
-
 
 _HANDLERS: dict[type, Callable[..., None]] = {
     ApplicationAdded: Bookkeeper._added,
     ApplicationMoved: Bookkeeper._moved,
     ApplicationRejected: Bookkeeper._rejected,
     ApplicationRemoved: Bookkeeper._removed,
-    AskChanged: Bookkeeper._ask_changed,
     Evicted: Bookkeeper._evicted,
-    NodeAdded: Bookkeeper._node_changed,
-    NodeChanged: Bookkeeper._node_changed,
-    NodeRemoved: Bookkeeper._node_removed,
+    Recharged: Bookkeeper._recharged,
     StateChanged: Bookkeeper._state_changed,
 }
 

@@ -1,16 +1,18 @@
 """Stored records as messages, and in words."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from itertools import groupby
 from math import isclose
 
+from fairhorn_contract.devices import is_gpu, split_model
 from fairhorn_contract.units import format_duration
 from fairhorn_proto import admin_pb2 as admin
 from fairhorn_proto import history_pb2 as history
 from fairhorn_scheduler import EvictionRule
 
-from .records import GPU, Application, Eviction, Outcome, Usage
+from .records import Application, Eviction, Outcome, Usage
 
 _RULES: dict[str, str] = {
     EvictionRule.GUARANTEE: "for {asker}, whose queue had less than its guarantee",
@@ -47,7 +49,6 @@ def application_message(app: Application) -> history.EndedApplication:
         tasks=[
             history.LikeTasks(
                 resources=each.resources,
-                model=each.model,
                 count=each.count,
                 seconds=max(each.seconds, 0.0),
                 asked_at=each.asked_at,
@@ -93,11 +94,17 @@ def usage_messages(rows: Iterable[Usage], *, by_model: bool) -> Iterator[history
 
 
 def _by_model(used: dict[str, float]) -> dict[str, dict[str, float]]:
-    models = {name.removeprefix(f"{GPU}@"): n for name, n in used.items() if name.startswith(f"{GPU}@")}
-    named, total = sum(models.values()), used.get(GPU, 0.0)
-    if total > named and not isclose(total, named):
-        models[""] = total - named
-    return {model: {GPU: seconds} for model, seconds in sorted(models.items())}
+    """GPUs, and whatever else has models. What ran on nodes that name none is under the empty model."""
+    models: defaultdict[str, dict[str, float]] = defaultdict(dict)
+    for name, seconds in used.items():
+        resource, model = split_model(name)
+        if model:
+            models[model][resource] = seconds
+    for resource, total in used.items():
+        named = sum(each.get(resource, 0.0) for each in models.values())
+        if (named or is_gpu(resource)) and total > named and not isclose(total, named):
+            models[""][resource] = total - named
+    return dict(sorted(models.items()))
 
 
 def application_explanation(app: Application) -> admin.Explanation:

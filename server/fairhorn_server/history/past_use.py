@@ -20,7 +20,7 @@ _DAYS_BY_THE_HOUR = 2
 def past_use(store: Store, rm_id: str, question: PastQuestion) -> PastUse:
     own: defaultdict[tuple[str, str], float] = defaultdict(float)
     if isinstance(question.measure, str):
-        wanted = Filter(rm=rm_id, partition=question.partition, since=question.since)
+        wanted = Filter(rm=rm_id, partition=question.partition, since=question.since, until=question.at + 1)
         own.update({(row.queue, row.resource): row.seconds for row in store.usage(wanted, ["queue"])})
     else:
         for queue, resource, mean in _decayed(

@@ -7,8 +7,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from grpc import StatusCode
+
 from fairhorn_scheduler import Entry, PastQuestion, PastUse
 
+from ..driver import clock
 from ..driver.manager import ResourceManager
 from ..driver.observer import Observer
 from ..errors import Refusal
@@ -50,8 +53,14 @@ class Recaller(Observer):
         self._history = history
         self._uses: dict[ResourceManager, frozenset[object]] = {}
         self._readings: dict[ResourceManager, _Reading] = {}
+        self._last_counts: dict[str, list[PastQuestion]] = {}
 
     def registered(self, rm: ResourceManager) -> None:
+        # What this process knows already holds even while the database is away.
+        if counts := self._last_counts.pop(rm.id, None):
+            with rm.changing():
+                for each in counts:
+                    rm.scheduler.recall.answer(each._replace(counted={}), each.counted)
         self.reconfigured(rm)
 
     def reconfigured(self, rm: ResourceManager) -> None:
@@ -71,6 +80,9 @@ class Recaller(Observer):
         self._uses.pop(rm, None)
         if reading := self._readings.pop(rm, None):
             reading.end()
+        if rm.ended and rm.ended.code is StatusCode.ABORTED:  # it registers again, and its core is sound
+            rm.scheduler.advance(clock.now())
+            self._last_counts[rm.id] = rm.scheduler.recall.questions()
 
 
 class _Reading:

@@ -12,10 +12,11 @@ from msgspec import Struct
 
 HOUR = 3600
 DAY = 24 * HOUR
-GPU = "nvidia.com/gpu"
-GPU_MODEL = "nvidia.com/gpu.product"  # a node attribute
 # An application that its resource manager has not replayed so long after registering has ended unseen.
 REPLAY_SECONDS = 300.0
+
+# A part of a device is that part, and a model stands beside the total, as in `nvidia.com/gpu@H100`.
+Charged = Mapping[str, int | float]
 
 # SQL reserves these words.
 _COLUMNS = {"partition": "partition_name", "user": "user_name", "groups": "user_groups"}
@@ -36,24 +37,16 @@ class Account(NamedTuple):
 
 
 class Tasks(Struct, gc=False):
-    """An application's allocations of one size on one model of GPU."""
+    """An application's allocations that are charged alike."""
 
-    resources: Mapping[str, int]
+    resources: Charged  # of each
     asked_at: float  # of the first, as are the priority and the declared runtime
-    model: str = ""
     placeholder: bool = False
     priority: int = 0
     declared_runtime: float = 0.0
     count: int = 0  # that were started
     seconds: float = 0.0  # of all together
     running: int = 0
-
-    @property
-    def charged(self) -> Mapping[str, int]:
-        """What one of them uses. A model is charged beside the total, as in `nvidia.com/gpu@H100`."""
-        if self.model:
-            return {**self.resources, f"{GPU}@{self.model}": self.resources[GPU]}
-        return self.resources
 
 
 class Application(Struct, gc=False, rename=_COLUMNS):
@@ -87,7 +80,7 @@ class Eviction(Struct, gc=False, kw_only=True, rename=_COLUMNS):
     allocation_key: str
     pod: str | None
     node: str
-    resources: Mapping[str, int]
+    resources: Charged
     placed_at: float
     for_queue: str
     for_application: str

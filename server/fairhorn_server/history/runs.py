@@ -1,14 +1,15 @@
 """What one live application has used so far."""
 
-from collections.abc import Mapping
 from functools import lru_cache
+
+from msgspec.structs import replace
 
 from fairhorn_contract.tags import GANG_MIN, MAX_RUNTIME
 from fairhorn_contract.units import parse_duration
-from fairhorn_scheduler import ApplicationAdded, AppState, AskSpec
+from fairhorn_scheduler import ApplicationAdded, AppState, AskSpec, Charge
 
 from ..translate.values import pod_name
-from .records import GPU, Account, Application, Outcome, Replay, Tasks
+from .records import Account, Application, Charged, Outcome, Replay, Tasks
 
 
 class Meter:
@@ -18,9 +19,10 @@ class Meter:
     then used `change * T - offset` seconds more than if nothing had changed. Times count from the last cut.
     """
 
-    __slots__ = ("change", "ends", "offset", "tasks")
+    __slots__ = ("change", "charge", "ends", "offset", "tasks")
 
-    def __init__(self, tasks: Tasks) -> None:
+    def __init__(self, charge: Charge, tasks: Tasks) -> None:
+        self.charge = charge  # exact, so that an account whose parts have all ended holds nothing
         self.tasks = tasks  # as of the last fold
         self.change = 0
         self.offset = 0.0
@@ -32,12 +34,12 @@ class Run:
         "account",
         "added",
         "allocations",
+        "charge",
         "folded_at",
         "idle_since",
         "is_stored",
         "meter",
         "meters",
-        "node_model",
         "number",
         "pod",
         "replays",
@@ -47,7 +49,7 @@ class Run:
         "submitted_at",
     )
 
-    # Where the last placement was counted, which holds for the next with this spec on this model of node.
+    # Where the last placement was counted, which holds for the next with this spec and this charge.
     meter: Meter
 
     def __init__(self, added: ApplicationAdded, number: int, now: float) -> None:
@@ -59,31 +61,27 @@ class Run:
         self.started_at: float | None = None
         self.pod: str | None = None
         self.is_stored = False
-        self.meters: dict[tuple[object, ...], Meter] = {}
+        self.meters: dict[tuple[Charge, bool], Meter] = {}
         self.allocations: dict[str, Meter] = {}
         self.replays: dict[tuple[Meter, float, float], Replay] = {}
         self.spec: AskSpec | None = None
-        self.node_model: str | None = None
+        self.charge: Charge = ()
 
-    def meter_for(self, spec: AskSpec, node_model: str | None, asked_at: float, started_at: float) -> Meter:
-        resources = spec.resources
-        model = node_model if node_model and resources.get(GPU) else ""
-        kind = (model, spec.placeholder, *resources.items())
-        meter = self.meters.get(kind)
+    def meter_for(self, spec: AskSpec, charge: Charge, asked_at: float, started_at: float) -> Meter:
+        meter = self.meters.get((charge, spec.placeholder))
         if meter is None:
             declared = _seconds(spec.tags[MAX_RUNTIME]) if MAX_RUNTIME in spec.tags else 0.0
-            tasks = Tasks(resources, asked_at, model, spec.placeholder, spec.priority, declared)
-            meter = self.meters[kind] = Meter(tasks)
+            tasks = Tasks(_stored(charge), asked_at, spec.placeholder, spec.priority, declared)
+            meter = self.meters[charge, spec.placeholder] = Meter(charge, tasks)
         if asked_at < self.submitted_at:
             self.submitted_at = asked_at
         if not spec.placeholder and (self.started_at is None or started_at < self.started_at):
             self.started_at, self.pod = started_at, pod_name(spec.tags) or None
         return meter
 
-    def resized(self, old: Tasks, resources: Mapping[str, int], node_model: str, now: float) -> Meter:
-        return self.meter_for(
-            AskSpec(resources, old.priority, placeholder=old.placeholder), node_model, now, now
-        )
+    def recharged(self, old: Tasks, charge: Charge, now: float) -> Meter:
+        tasks = replace(old, resources=_stored(charge), asked_at=now, count=0, seconds=0.0, running=0)
+        return self.meters.setdefault((charge, old.placeholder), Meter(charge, tasks))
 
     def application(self, now: float, *, has_ended: bool) -> Application:
         """Its meters must have been folded."""
@@ -109,6 +107,10 @@ class Run:
             gang=min(int(gang), 2**31 - 1) if gang else 0,
             tasks=[meter.tasks for meter in self.meters.values()],
         )
+
+
+def _stored(charge: Charge) -> Charged:
+    return {name: amount if isinstance(amount, int) else float(amount) for name, amount in charge}
 
 
 @lru_cache(maxsize=256)

@@ -54,6 +54,7 @@ class History(Observer):
         self._batches: deque[Batch] = deque()
         self._batched_records = 0
         self._is_dropping = False
+        self._superseded: dict[str, str] = {}  # each resource manager's last registration that was
         self._last_registered_at = -inf
         self._due_at = inf
         self._timer: asyncio.TimerHandle | None = None
@@ -232,15 +233,15 @@ class History(Observer):
         self._batched_records += batch.size + 1  # so that empty ones cannot pile up either
 
     def _give_up(self, batch: Batch) -> None:
-        log.warning(
-            "another server now keeps this resource manager's history; "
-            "if that is no failover, two clusters have one ID",
-            rm=batch.rm,
-            dropped=batch.size,
-        )
+        """If the resource manager stays with this server, the metric goes on rising."""
+        if self._superseded.get(batch.rm) != batch.registration:
+            self._superseded[batch.rm] = batch.registration
+            log.warning(
+                "another server now keeps this resource manager's history; "
+                "if that is no failover, two clusters have one ID",
+                rm=batch.rm,
+            )
         self.dropped_records += batch.size
-        if (books := self._books.get(batch.rm)) and books.registration == batch.registration:
-            del self._books[batch.rm]
 
     def _has_room(self, *, for_usage: bool = False) -> bool:
         """Usage takes few records and is what bills rest on, so it may go on after the rest is refused."""

@@ -109,18 +109,26 @@ class HistoryService:
         return await self._ask(read, fresh=not after)
 
     async def _list_usage(self, request: wire.ListUsageRequest, grant: Grant) -> Message:
-        wanted, skipped = await self._filter(request.filter, grant), _read_token(request.page_token)
+        """A token has the time at which its part of the report begins, and the rows given of that part."""
+        since, _, given = request.page_token.partition("+")
+        wanted, skipped = await self._filter(request.filter, grant), _read_token(given)
+        wanted = replace(wanted, since=min(max(wanted.since, _read_token(since)), wanted.until))
         groupings: dict[int, Literal["queue", "user"]] = {_By.QUEUE: "queue", _By.USER: "user"}
         by = [name for grouping, name in groupings.items() if grouping in request.by]
         step = HOUR if _By.HOUR in request.by else DAY if _By.DAY in request.by else 0
 
         def read(store: Store) -> Message:
-            rows = messages.usage_messages(store.usage(wanted, by, step), by_model=_By.MODEL in request.by)
+            end = store.end_of_part(wanted, step)
+            found = store.usage(replace(wanted, until=end), by, step)
+            rows = messages.usage_messages(found, by_model=_By.MODEL in request.by)
             page = _fitting(islice(rows, skipped, None))
-            token = "" if next(rows, None) is None else str(skipped + len(page))
+            if next(rows, None) is not None:
+                token = f"{int(wanted.since)}+{skipped + len(page)}"
+            else:
+                token = str(int(end)) if end < wanted.until else ""
             return wire.ListUsageResponse(usage=page, next_page_token=token)
 
-        return await self._ask(read, fresh=not skipped)
+        return await self._ask(read, fresh=not request.page_token)
 
     async def _filter(self, given: wire.HistoryFilter, grant: Grant) -> Filter:
         rm_id = given.rm_id

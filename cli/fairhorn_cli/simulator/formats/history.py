@@ -1,19 +1,22 @@
 """The CSV of `fairhorn history`. Each size of task in an application becomes a job."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import chain, count
+from math import ceil
 from typing import Annotated, TypeVar
 
 from msgspec import Meta, Struct, json
 
 from fairhorn_cli.spreadsheet import from_cell
+from fairhorn_contract.devices import WHOLE, Portion
 
 from ..model import Job
 from .table import Layout, Table
 from .values import moment, whole
 
 T = TypeVar("T")
+_Amount = Annotated[int, Meta(ge=0)] | Annotated[float, Meta(ge=0, le=2**62)]
 _Seconds = Annotated[float, Meta(ge=0, le=2**32)]
 
 APPLICATIONS = Layout(
@@ -28,7 +31,7 @@ APPLICATIONS = Layout(
 
 class _Tasks(Struct):
     count: Annotated[int, Meta(ge=1)]
-    resources: Annotated[dict[str, Annotated[int, Meta(ge=0)]], Meta(min_length=1)]
+    resources: Annotated[dict[str, _Amount], Meta(min_length=1)]
     runtime: _Seconds
     delay: _Seconds = 0.0
     priority: int = 0
@@ -56,7 +59,8 @@ def jobs(table: Table) -> Iterator[tuple[int, Job]]:
                 # The time that it took to stop is no overrun.
                 runtime=min(tasks.runtime, declared) if declared else tasks.runtime,
                 declared_runtime=declared,
-                resources=tasks.resources,
+                resources={name: ceil(amount) for name, amount in tasks.resources.items()},
+                portion=_portion(tasks.resources),
                 count=tasks.count,
                 gang=min(gang, tasks.count),
                 priority=tasks.priority,
@@ -68,6 +72,12 @@ def jobs(table: Table) -> Iterator[tuple[int, Job]]:
             yield row.line, job
     if never_ran:
         table.source.warn(0, f"applications that never ran are left out: {never_ran}")
+
+
+def _portion(resources: Mapping[str, float]) -> Portion | None:
+    """An ask has a part of one device at most. Other parts, which only claims give, are rounded up."""
+    parts = (Portion(name, max(1, round(n * WHOLE))) for name, n in resources.items() if 0 < n < 1)
+    return next(parts, None)
 
 
 def _decoded(kind: type[T], text: str) -> T:

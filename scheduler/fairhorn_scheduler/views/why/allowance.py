@@ -54,7 +54,10 @@ class Allowance:
         asker = lane.demand.asker(app if app.reservations else None)
         wanted, budget = 1 if lot.together else len(lot.asks), None
         if lane.bill:
-            wanted, budget = self._budgets.fitting(lane.bill, asker, wanted)
+            waived = 0
+            if lane.bill.is_waived and app.gang:
+                waived = max(1, app.gang.size - len(app.gang.members))
+            wanted, budget = self._budgets.fitting(lane.bill, asker, wanted, waived)
         if budget and not wanted:
             return 0, Stop(budget)
         slots = () if app in self._seated else lane.slots

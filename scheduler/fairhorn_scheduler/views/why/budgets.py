@@ -5,7 +5,6 @@ from __future__ import annotations
 from fairhorn_contract.units import format_hours
 
 from ...model.budget import Bill, Budget
-from ...model.demand import Job
 from ...model.reservation import Asker
 from ...model.resources import Resources, add, excess
 from ...model.tally import TICKS, day_of
@@ -25,16 +24,16 @@ class BudgetAllowance:
         self._given: dict[Budget, Resources] = {}
         self._left: dict[tuple[Budget, Asker], Resources] = {}
 
-    def fitting(self, bill: Bill, asker: Asker, wanted: int) -> tuple[int, Budget | None]:
-        """How many of some like jobs can pay, and which budget stops the rest."""
+    def fitting(self, bill: Bill, asker: Asker, wanted: int, waived: int) -> tuple[int, Budget | None]:
+        """How many of some like jobs can pay or need not, and which budget stops the rest."""
         stop = None
         for budget in sorted(bill.budgets, key=lambda each: -each.renews_at):
             if (budget, asker) not in self._left:
                 self._left[budget, asker] = left_for(budget, asker, self._now)
             left, given = self._left[budget, asker], self._given.get(budget, {})
             counts = [(left[name] - given.get(name, 0)) // cost for name, cost in bill.cost if name in left]
-            is_open = budget.is_known and not lack_beside_earmark(budget, bill, asker)
-            if (count := max(0, min(counts)) * is_open) < wanted:
+            count = 0 if lack_beside_earmark(budget, bill, asker) else min(counts, default=wanted)
+            if (count := max(count, waived) * budget.is_known) < wanted:
                 wanted, stop = count, budget
         return wanted, stop
 
@@ -49,20 +48,20 @@ def held_by(budget: Budget, bill: Bill, who: str) -> str:
         return _too_costly(small, bill, who)
     if not budget.is_known:
         return _UNREAD.format(budget)
-    names = [name for name, _ in bill.cost if name in budget.total]
+    names = [name for name, _ in bill.cost if name in budget.total] or list(budget.total)
     return f"{_terms(budget, names)}, and too little of it is left for {who}; {_renewal(budget)}"
 
 
-def budget_causes(job: Job, who: str, now: float) -> list[Cause]:
-    if (bill := job.bill) is None:
+def budget_causes(bill: Bill | None, asker: Asker, who: str, now: float) -> list[Cause]:
+    if bill is None:
         return []
-    causes = [_cause(budget, bill, job.asker(), who, now) for budget in bill.budgets]
+    causes = [_cause(budget, bill, asker, who, now) for budget in bill.budgets]
     return [cause for cause in causes if cause]
 
 
 def _cause(budget: Budget, bill: Bill, asker: Asker, who: str, now: float) -> Cause | None:
     path, cost = budget.queue.path, dict(bill.cost)
-    if excess(budget.total, bill.cost):
+    if excess(budget.total, bill.cost) and not bill.is_waived:
         remedy = "raise the budget, or ask for less or declare a shorter runtime"
         return Cause(Reason.BUDGET, _too_costly(budget, bill, who), remedy, path)
     if not budget.is_known:

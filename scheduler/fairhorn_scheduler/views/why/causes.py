@@ -36,14 +36,15 @@ def causes_of(survey: Survey, job: Job, outcome: Plan | Refusal | None = None) -
     if awaited := awaited_releases(partition, job.reservation):
         return [release_cause(awaited)]
     who = "this" if len(job.asks) == 1 else "this gang"
-    causes = budget_causes(job, who, partition.clock.now)
+    causes = budget_causes(job.bill, job.asker(), who, partition.clock.now)
     causes += [_slot_cause(limit) for limit in app.slots_needed() if not limit.has_slot()]
     for limit in app.limits:
         causes += _limit_causes(partition, limit, job.demand.least(), job.asker(), who)
     outcome = outcome or (yield from find_nodes(partition, job, job.asker()))
     if isinstance(outcome, Refusal):
         if not causes and (barred := (yield from barred_by_a_limit(partition, job))):
-            causes += _limit_causes(partition, *barred, job.asker(), who)
+            causes += budget_causes(barred.bill, job.asker(), who, partition.clock.now)
+            causes += _limit_causes(partition, barred.limit, barred.total, job.asker(), who)
         else:
             causes += yield from node_causes(survey, job, outcome)
     if causes and causes[0].reason is not Reason.BUDGET and not is_hopeless(survey, job):

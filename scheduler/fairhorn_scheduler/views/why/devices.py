@@ -9,13 +9,15 @@ from fairhorn_contract.devices import WHOLE, Choice, in_thousandths
 from ...books.bookings import MOST_TRIES, Bookings
 from ...books.partition import Partition
 from ...model.ask import Ask
-from ...model.demand import Job, choosy_limits
+from ...model.budget import Bill, bill_for
+from ...model.demand import Job, choosy_budgets, choosy_limits
 from ...model.devices import Need
 from ...model.limit import Limit
 from ...model.node import Node
 from ...model.resources import Amounts, Resources, Room, covers
 from ...model.shape import Shape
 from ...model.steps import Steps
+from ...plan.budgets import blocking_budget
 from ...plan.limits import blocking_limit
 from ...plan.packer import Plan
 from ...plan.start import find_nodes
@@ -30,16 +32,21 @@ class Barred(NamedTuple):
 
     limit: Limit
     total: Amounts
+    bill: Bill | None = None  # if the limit is a budget
 
 
 def barred_by_a_limit(partition: Partition, job: Job) -> Steps[Barred | None]:
     """For a job that found no nodes."""
     asker, now, demand = job.asker(), partition.clock.now, job.demand
     limits = choosy_limits(job.app.limits, demand.parts + demand.spares)
-    plan = (yield from find_nodes(partition, job, asker, any_charge=True)) if limits else None
-    if isinstance(plan, Plan) and (limit := blocking_limit(limits, plan.total, asker, now)):
-        return Barred(limit, plan.total)
-    return None
+    is_choosy = limits or choosy_budgets(job.app, demand.parts + demand.spares)
+    plan = (yield from find_nodes(partition, job, asker, any_charge=True)) if is_choosy else None
+    if not isinstance(plan, Plan):
+        return None
+    if budget := blocking_budget(bill := bill_for(plan.assignments), asker, now):
+        return Barred(budget, plan.total, bill)
+    limit = blocking_limit(limits, plan.total, asker, now)
+    return Barred(limit, plan.total) if limit else None
 
 
 def size_text(shape: Shape) -> str:

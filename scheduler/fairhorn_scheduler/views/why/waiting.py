@@ -131,6 +131,8 @@ class _Reasons:
         if barred is None:
             return None
         limit, who = barred.limit, "its gang" if lot.together else "it"
+        if barred.bill and isinstance(limit, Budget):
+            return Reason.BUDGET, held_by(limit, barred.bill, who)
         name = min(excess(headroom(limit, job.asker(), partition.clock.now), barred.total))
         return _too_large((limit,), barred.total, who) or _used_up(Stop(limit, name), who)
 

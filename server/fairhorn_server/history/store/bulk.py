@@ -41,7 +41,7 @@ def rows_of(connection: Connection, columns: Iterable[Column[Any]], rows: Sequen
     """A query that gives `rows`, which are dicts or structs with the names of these columns."""
     encoded = json.encode(rows).decode()
     if "\\u0000" in encoded:  # as in `storable`, with escaped backslashes out of the way meanwhile
-        encoded = encoded.replace("\\\\", "\0").replace("\\u0000", "\\ufffd").replace("\0", "\\\\")
+        encoded = encoded.replace("\\\\", "\0").replace("\\u0000", storable("\0")).replace("\0", "\\\\")
     text = literal(encoded, Text)
     if _is_sqlite(connection):
         each = func.json_each(text).table_valued("value")

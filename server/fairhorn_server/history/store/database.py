@@ -46,6 +46,8 @@ class Database:
         except (DataError, IntegrityError):
             raise
         except DBAPIError as error:
+            if self.is_postgresql:
+                self._engine.dispose()  # after its own failover, this connection may lead to a standby
             cause = f"{self.name}: {str(error.orig).strip().splitlines()[0]}"
             code = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF
             is_wrong_file = code in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_READONLY)
@@ -92,9 +94,18 @@ def _postgresql(url: str) -> tuple[str, Engine]:
     if "@" in f"{settings.get('host')}{settings.get('port')}{settings.get('dbname')}":
         raise Unusable("that PostgreSQL URL has a stray @; percent-encode any of @ / % in a password")
     conninfo = psycopg.conninfo.make_conninfo("", **(_POSTGRESQL_DEFAULTS | settings))
+
+    def connect() -> psycopg.Connection:
+        connection = psycopg.connect(conninfo, prepare_threshold=None)
+        # In another, one name that it cannot spell would cost a whole batch.
+        if (encoding := connection.info.parameter_status("server_encoding")) not in ("UTF8", "SQL_ASCII"):
+            connection.close()
+            raise Unusable(f"the database has the encoding {encoding}; create it with ENCODING 'UTF8'")
+        return connection
+
     engine = create_engine(
         "postgresql+psycopg://",
-        creator=lambda: psycopg.connect(conninfo, prepare_threshold=None),
+        creator=connect,
         pool_pre_ping=True,
         hide_parameters=True,
     )

@@ -42,7 +42,7 @@ class Progress(Struct, gc=False):
         application = self.total(until)
         used: dict[str, float] = {}
         for tasks in application.tasks:
-            for name, amount in tasks.charged.items():
+            for name, amount in tasks.resources.items():
                 if amount:
                     used[name] = used.get(name, 0.0) + amount * max(tasks.seconds, 0.0)
         application.resource_seconds = used
@@ -56,7 +56,7 @@ class Progress(Struct, gc=False):
 def merged(all_tasks: Iterable[Tasks]) -> list[Tasks]:
     kinds: dict[tuple[object, ...], Tasks] = {}
     for tasks in all_tasks:
-        kind = (tasks.model, tasks.placeholder, *sorted(tasks.resources.items()))
+        kind = (tasks.placeholder, *sorted(tasks.resources.items()))
         if first := kinds.get(kind):
             tasks = replace(first, count=first.count + tasks.count, seconds=first.seconds + tasks.seconds)
         kinds[kind] = tasks

@@ -3,8 +3,8 @@
 from sqlalchemy import Connection, delete, select, tuple_
 
 from ... import limits
-from ..records import DAY
 from . import schema
+from .bulk import storable
 
 _ROWS_AT_ONCE = 50_000  # of each table, so that a shortened retention does not hold up the next batch
 _TIMES = (
@@ -15,19 +15,24 @@ _TIMES = (
 )
 
 
-def expire(connection: Connection, before: float) -> bool:
-    """By whole days, so that hours and days agree. Returns whether all is done."""
-    day, is_done = int(before // DAY) * DAY, True
+def expire(connection: Connection, rm: str, day: int) -> bool:
+    """By whole days, so that hours and days agree. Returns whether all is done.
+
+    Other clusters may share the database, each with a retention of its own.
+    """
+    rm, series, is_done = storable(rm), schema.series, True
+    own_series = select(series.c.id).where(series.c.rm == rm)
     for time in _TIMES:
-        key = time.table.primary_key.columns
-        oldest = select(*key).where(time < day).order_by(time).limit(_ROWS_AT_ONCE)
-        is_done &= (
-            connection.execute(delete(time.table).where(tuple_(*key).in_(oldest))).rowcount < _ROWS_AT_ONCE
-        )
-    connection.execute(delete(schema.series).where(schema.series.c.last_day < day))
+        table, key = time.table, time.table.primary_key.columns
+        # Adding zero keeps SQLite from looking up each series in each hour.
+        is_own = table.c.rm == rm if "rm" in table.c else (table.c.series_id + 0).in_(own_series)
+        oldest = select(*key).where(time < day, is_own).order_by(time).limit(_ROWS_AT_ONCE)
+        is_done &= connection.execute(delete(table).where(tuple_(*key).in_(oldest))).rowcount < _ROWS_AT_ONCE
+    if is_done:
+        connection.execute(delete(series).where(series.c.rm == rm, series.c.last_day < day))
     registrations, live = schema.registrations, schema.live_applications
     # The registration's own row stays, since it may only be idle.
-    gone = select(registrations.c.id).where(registrations.c.counted_until < day)
+    gone = select(registrations.c.id).where(registrations.c.rm == rm, registrations.c.counted_until < day)
     connection.execute(delete(live).where(live.c.registration.in_(gone)))
     return is_done
 

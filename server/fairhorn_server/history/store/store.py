@@ -7,10 +7,11 @@ from typing import Literal
 
 from sqlalchemy import Connection, select
 
-from ..records import HOUR, Application, Batch, Eviction, Filter, Usage
+from ...driver import clock
+from ..records import DAY, Application, Batch, Eviction, Filter, Usage
 from . import listing, retention, schema, usage, versions
 from .database import Database
-from .writing import BatchWriter
+from .writing import BatchWriter, undo_a_fast_clock
 
 
 class Store:
@@ -20,7 +21,8 @@ class Store:
         self.name = self._database.name
         self._is_in_memory = not location
         self._retention = retention_seconds
-        self._expired_at = -inf
+        self._expired_before: dict[str, int] = {}  # by resource manager
+        self._has_failed = False
         try:
             if self._is_in_memory:
                 with self._database.writing() as connection:
@@ -37,15 +39,20 @@ class Store:
     def write(self, batch: Batch) -> None:
         """Harmless to repeat. Raises Superseded."""
         expired_before = max(0.0, batch.until - self._retention)
-        with self._database.writing(batch.rm) as connection:
-            self._check_version(connection)
-            BatchWriter(connection, batch, expired_before).write()
-            if self._is_in_memory:
-                retention.keep_newest(connection)
-        if expired_before and batch.until >= self._expired_at + HOUR:
-            with self._database.writing() as connection:
-                is_done = retention.expire(connection, expired_before)
-            self._expired_at = batch.until if is_done else -inf
+        if self._has_failed and not self._is_in_memory:
+            versions.migrate(self._database)  # it may have been made anew, or restored
+        self._has_failed = True
+        try:
+            with self._database.writing(batch.rm) as connection:
+                self._check_version(connection)
+                undo_a_fast_clock(connection, batch, clock.now())
+                BatchWriter(connection, batch, expired_before).write()
+                if self._is_in_memory:
+                    retention.keep_newest(connection)
+            self._has_failed = False
+        finally:
+            # Also after a failure, so that a shorter retention can make room in a full database.
+            self._expire(batch.rm, int(expired_before // DAY) * DAY)
 
     def resource_managers(self) -> list[str]:
         with self._reading() as connection:
@@ -73,6 +80,18 @@ class Store:
         """
         with self._reading() as connection:
             return usage.total(connection, wanted, by, step, resource)
+
+    def end_of_part(self, wanted: Filter, step: int) -> float:
+        """Up to when use by this `step` can be given at once."""
+        with self._reading() as connection:
+            return usage.end_of_part(connection, wanted, step)
+
+    def _expire(self, rm: str, day: int) -> None:
+        if day > self._expired_before.get(rm, 0):
+            with self._database.writing(rm) as connection:
+                self._check_version(connection)
+                is_done = retention.expire(connection, rm, day)
+            self._expired_before[rm] = day if is_done else 0
 
     @contextmanager
     def _reading(self) -> Iterator[Connection]:

@@ -4,11 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from math import ceil
 
+from msgspec.structs import replace
 from sqlalchemy import Connection, Table, func, literal_column, select, union_all
 
 from ..records import DAY, HOUR, Account, Filter, Span, Usage
 from . import bulk, schema
 from .listing import narrowed
+
+_ROWS_AT_ONCE = 50_000  # Decoding and sorting them holds Python's lock, for which the scheduler waits.
 
 
 def add(connection: Connection, rm: str, spans: Iterable[tuple[Span, float]]) -> None:
@@ -28,12 +31,14 @@ def add(connection: Connection, rm: str, spans: Iterable[tuple[Span, float]]) ->
     days: defaultdict[tuple[int, int], float] = defaultdict(float)
     for (hour, series_id), seconds in hours.items():
         days[hour // DAY * DAY, series_id] += seconds
-    _add_series(connection, rm, ids, last_day=max(days)[0])
+    _add_series(connection, rm, ids, {series_id: day for day, series_id in sorted(days)})
     _add_seconds(connection, schema.hourly_usage, hours)
     _add_seconds(connection, schema.daily_usage, days)
 
 
-def _add_series(connection: Connection, rm: str, ids: dict[tuple[Account, str], int], last_day: int) -> None:
+def _add_series(
+    connection: Connection, rm: str, ids: dict[tuple[Account, str], int], last_days: dict[int, int]
+) -> None:
     rows = [
         {
             "id": series_id,
@@ -41,7 +46,7 @@ def _add_series(connection: Connection, rm: str, ids: dict[tuple[Account, str], 
             "queue": account.queue,
             "user_name": account.user,
             "resource": resource,
-            "last_day": last_day,
+            "last_day": last_days[series_id],
         }
         for (account, resource), series_id in ids.items()
     ]
@@ -51,7 +56,9 @@ def _add_series(connection: Connection, rm: str, ids: dict[tuple[Account, str], 
         rows,
         shared={"rm": rm},
         on_conflict=lambda new: new.on_conflict_do_update(
-            index_elements=["id"], set_={"last_day": last_day}, where=schema.series.c.last_day < last_day
+            index_elements=["id"],
+            set_={"last_day": new.excluded.last_day},
+            where=schema.series.c.last_day < new.excluded.last_day,
         ),
     )
 
@@ -67,7 +74,24 @@ def _add_seconds(connection: Connection, table: Table, seconds: dict[tuple[int, 
     )
 
 
+def end_of_part(connection: Connection, wanted: Filter, step: int) -> float:
+    if not step:
+        return wanted.until
+    start = (schema.hourly_usage if step == HOUR else schema.daily_usage).c.start
+    rows = select(start).where(start >= int(wanted.since // step) * step, start < ceil(wanted.until))
+    last = connection.scalar(rows.order_by(start).offset(_ROWS_AT_ONCE).limit(1))
+    return wanted.until if last is None else min(wanted.until, last + step)
+
+
 def total(connection: Connection, wanted: Filter, by: Sequence[str], step: int, resource: str) -> list[Usage]:
+    found: list[Usage] = []
+    while (end := end_of_part(connection, wanted, step)) < wanted.until:
+        found += _part(connection, replace(wanted, until=end), by, step, resource)
+        wanted = replace(wanted, since=end)
+    return found + _part(connection, wanted, by, step, resource)
+
+
+def _part(connection: Connection, wanted: Filter, by: Sequence[str], step: int, resource: str) -> list[Usage]:
     since, until = int(wanted.since // HOUR) * HOUR, ceil(wanted.until / HOUR) * HOUR
     first_day, last_day = ceil(since / DAY) * DAY, until // DAY * DAY
     if step == HOUR or first_day >= last_day:

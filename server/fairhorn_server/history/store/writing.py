@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from math import inf, nextafter
 from typing import Any
 
 from msgspec import Struct
@@ -23,6 +24,17 @@ from . import bulk, schema, usage
 from .progress import Progress, merged
 
 _live, _registrations = schema.live_applications, schema.registrations
+_CLOCKS_DIFFER_BY = 60.0  # at most, unless one was set wrong
+
+
+def undo_a_fast_clock(connection: Connection, batch: Batch, now: float) -> None:
+    """A predecessor that counted into the future would shut this registration out until that had come."""
+    if batch.sequence == 1:
+        is_ahead = _registrations.c.counted_until > now + _CLOCKS_DIFFER_BY
+        connection.execute(
+            update(_registrations).where(_registrations.c.rm == bulk.storable(batch.rm), is_ahead),
+            {"registered_at": nextafter(batch.registered_at, -inf), "counted_until": batch.registered_at},
+        )
 
 
 class _LiveRow(Struct, gc=False):
@@ -44,13 +56,14 @@ class BatchWriter:
         last = max([row.counted_until for row in self._earlier.values()], default=batch.registered_at)
         self._counted_from: float = self._own.counted_from if self._own else last
         self._ended: list[Application] = []
-        self._backdated: defaultdict[tuple[Account, float, float], Counter[str]] = defaultdict(Counter)
+        self._backdated: defaultdict[tuple[Account, float, float], dict[str, float]] = defaultdict(dict)
 
     def write(self) -> None:
         batch = self._batch
         if self._own and self._own.sequence >= batch.sequence:
             return
-        if any(row.registered_at > batch.registered_at for row in self._earlier.values()):
+        registered_at = self._own.registered_at if self._own else batch.registered_at
+        if any(row.registered_at > registered_at for row in self._earlier.values()):
             raise Superseded
         self._write_reports(self._write_evictions())
         if self._earlier and batch.until >= batch.registered_at + REPLAY_SECONDS:
@@ -164,16 +177,15 @@ class BatchWriter:
         account = Account(application.partition, application.queue, application.user)
         more = []
         for replay in replays:
-            start = max(
-                replay.started_at, min(counted_until, self._batch.registered_at)
-            )  # as in `_last_seen`
+            last_seen = min(counted_until, self._batch.registered_at)
+            start = max(replay.started_at, last_seen)
             is_new = not progress.earlier or replay.started_at > counted_until
             seconds = replay.count * max(0.0, replay.reported_at - start)
             more.append(replace(replay.tasks, count=replay.count * is_new, seconds=seconds, running=0))
             if (start := max(start, counted_until)) < replay.reported_at:
                 amounts = self._backdated[account, start, replay.reported_at]
-                for name, amount in replay.tasks.charged.items():
-                    amounts[name] += amount * replay.count
+                for name, amount in replay.tasks.resources.items():
+                    amounts[name] = amounts.get(name, 0) + amount * replay.count
         progress.backdated = merged([*progress.backdated, *more])
 
     def _close_earlier_registrations(self) -> None:
@@ -188,7 +200,8 @@ class BatchWriter:
         )
 
     def _last_seen(self, row: _LiveRow) -> float:
-        if registration := self._earlier.get(row.registration):
+        registration = self._earlier.get(row.registration)
+        if registration and registration.counted_until >= row.progress.report.at:  # else its clock was fast
             return float(min(registration.counted_until, self._batch.registered_at))
         return row.progress.report.at
 

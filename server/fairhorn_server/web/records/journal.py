@@ -145,7 +145,7 @@ class Journal:
             use = "preemptedResource"
         spent = app.spent.setdefault((use, entry.instance_type or "UNKNOWN"), {})
         seconds = max(0.0, entry.at - release.placed_at)
-        for name, amount in release.resources.items():
+        for name, amount in entry.charge:
             spent[name] = spent.get(name, 0.0) + amount * seconds
 
     def _count_rare(self, entry: Entry) -> None:

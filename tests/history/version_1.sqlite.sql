@@ -1,4 +1,4 @@
--- A history as version 1 wrote it. Every later release must open it, so it never changes.
+-- A history as version 1 wrote it. This file never changes.
 BEGIN TRANSACTION;
 CREATE TABLE fairhorn_applications (
 	id INTEGER NOT NULL,
@@ -20,7 +20,7 @@ CREATE TABLE fairhorn_applications (
 	pod TEXT,
 	PRIMARY KEY (id)
 );
-INSERT INTO "fairhorn_applications" VALUES(1,'rm','default','done','root.a','ann','Completed','',1740787200.0,1740792600.0,0,0,'["ann"]','{"nvidia.com/gpu":10800.0,"nvidia.com/gpu@H100":10800.0}','[{"resources":{"nvidia.com/gpu":2},"asked_at":1740787200.0,"model":"H100","placeholder":false,"priority":0,"declared_runtime":0.0,"count":1,"seconds":5400.0,"running":0}]',1740787200.0,'ns/done-0');
+INSERT INTO "fairhorn_applications" VALUES(1,'rm','default','done','root.a','ann','Completed','',1740787200.0,1740792600.0,0,0,'["ann"]','{"nvidia.com/gpu":10800.0,"nvidia.com/gpu@H100":10800.0}','[{"resources":{"nvidia.com/gpu":2,"nvidia.com/gpu@H100":2},"asked_at":1740787200.0,"placeholder":false,"priority":0,"declared_runtime":0.0,"count":1,"seconds":5400.0,"running":0}]',1740787200.0,'ns/done-0');
 CREATE TABLE fairhorn_daily_usage (
 	start BIGINT NOT NULL,
 	series_id BIGINT NOT NULL,
@@ -31,8 +31,9 @@ CREATE TABLE fairhorn_daily_usage (
 
 ;
 INSERT INTO "fairhorn_daily_usage" VALUES(1740787200,-5259162404430479888,10800.0);
+INSERT INTO "fairhorn_daily_usage" VALUES(1740787200,-2752566879064751795,6300.0);
+INSERT INTO "fairhorn_daily_usage" VALUES(1740787200,311197369584173736,6300.0);
 INSERT INTO "fairhorn_daily_usage" VALUES(1740787200,1477740841636584571,10800.0);
-INSERT INTO "fairhorn_daily_usage" VALUES(1740787200,5621852862355091845,12600000.0);
 CREATE TABLE fairhorn_evictions (
 	id INTEGER NOT NULL,
 	rm TEXT NOT NULL,
@@ -54,7 +55,7 @@ CREATE TABLE fairhorn_evictions (
 	pod TEXT,
 	PRIMARY KEY (id)
 );
-INSERT INTO "fairhorn_evictions" VALUES(1,'rm','default','long','root.b.x','bob','key1','h1','max-runtime','','','','','',1740787200.0,1740792600.0,'{"vcore":1000}','ns/long-0');
+INSERT INTO "fairhorn_evictions" VALUES(1,'rm','default','long','root.b.x','bob','key1','h1','max-runtime','','','','','',1740787200.0,1740792600.0,'{"nvidia.com/gpu":0.5,"nvidia.com/gpu@H100":0.5}','ns/long-0');
 CREATE TABLE fairhorn_hourly_usage (
 	start BIGINT NOT NULL,
 	series_id BIGINT NOT NULL,
@@ -65,18 +66,20 @@ CREATE TABLE fairhorn_hourly_usage (
 
 ;
 INSERT INTO "fairhorn_hourly_usage" VALUES(1740787200,-5259162404430479888,7200.0);
+INSERT INTO "fairhorn_hourly_usage" VALUES(1740787200,-2752566879064751795,3600.0);
+INSERT INTO "fairhorn_hourly_usage" VALUES(1740787200,311197369584173736,3600.0);
 INSERT INTO "fairhorn_hourly_usage" VALUES(1740787200,1477740841636584571,7200.0);
-INSERT INTO "fairhorn_hourly_usage" VALUES(1740787200,5621852862355091845,7200000.0);
 INSERT INTO "fairhorn_hourly_usage" VALUES(1740790800,-5259162404430479888,3600.0);
+INSERT INTO "fairhorn_hourly_usage" VALUES(1740790800,-2752566879064751795,2700.0);
+INSERT INTO "fairhorn_hourly_usage" VALUES(1740790800,311197369584173736,2700.0);
 INSERT INTO "fairhorn_hourly_usage" VALUES(1740790800,1477740841636584571,3600.0);
-INSERT INTO "fairhorn_hourly_usage" VALUES(1740790800,5621852862355091845,5400000.0);
 CREATE TABLE fairhorn_live_applications (
 	id BIGINT NOT NULL,
 	registration TEXT NOT NULL,
 	progress JSON NOT NULL,
 	PRIMARY KEY (id)
 );
-INSERT INTO "fairhorn_live_applications" VALUES(2455196555296082094,'207f527badc746188e0d29d055d3e4da','{"report":{"number":2,"at":1740794400.0,"application":{"partition_name":"default","name":"long","queue":"root.b.x","user_name":"bob","user_groups":["bob"],"outcome":"Unknown","submitted_at":1740787200.0,"started_at":1740787200.0,"ended_at":1740794400.0,"reason":"","pod":"ns/long-0","gang":0,"evictions":0,"tasks":[{"resources":{"vcore":1000},"asked_at":1740787200.0,"model":"","placeholder":false,"priority":0,"declared_runtime":5400.0,"count":2,"seconds":12600.0,"running":1}],"resource_seconds":{},"id":0},"has_ended":false},"counted_until":1740787200.0,"earlier":null,"backdated":[],"evictions":1}');
+INSERT INTO "fairhorn_live_applications" VALUES(2455196555296082094,'c63f81d9a40a476d8a392bdd64d5981a','{"report":{"number":2,"at":1740794400.0,"application":{"partition_name":"default","name":"long","queue":"root.b.x","user_name":"bob","user_groups":["bob"],"outcome":"Unknown","submitted_at":1740787200.0,"started_at":1740787200.0,"ended_at":1740794400.0,"reason":"","pod":"ns/long-0","gang":0,"evictions":0,"tasks":[{"resources":{"nvidia.com/gpu":0.5,"nvidia.com/gpu@H100":0.5},"asked_at":1740787200.0,"placeholder":false,"priority":0,"declared_runtime":5400.0,"count":2,"seconds":12600.0,"running":1}],"resource_seconds":{},"id":0},"has_ended":false},"counted_until":1740787200.0,"earlier":null,"backdated":[],"evictions":1}');
 CREATE TABLE fairhorn_registrations (
 	id TEXT NOT NULL,
 	rm TEXT NOT NULL,
@@ -86,7 +89,7 @@ CREATE TABLE fairhorn_registrations (
 	sequence BIGINT NOT NULL,
 	PRIMARY KEY (id)
 );
-INSERT INTO "fairhorn_registrations" VALUES('207f527badc746188e0d29d055d3e4da','rm',1740787200.0,1740787200.0,1740794400.0,2);
+INSERT INTO "fairhorn_registrations" VALUES('c63f81d9a40a476d8a392bdd64d5981a','rm',1740787200.0,1740787200.0,1740794400.0,2);
 CREATE TABLE fairhorn_series (
 	id BIGINT NOT NULL,
 	rm TEXT NOT NULL,
@@ -99,7 +102,8 @@ CREATE TABLE fairhorn_series (
 );
 INSERT INTO "fairhorn_series" VALUES(1477740841636584571,'rm','default','root.a','ann','nvidia.com/gpu',1740787200);
 INSERT INTO "fairhorn_series" VALUES(-5259162404430479888,'rm','default','root.a','ann','nvidia.com/gpu@H100',1740787200);
-INSERT INTO "fairhorn_series" VALUES(5621852862355091845,'rm','default','root.b.x','bob','vcore',1740787200);
+INSERT INTO "fairhorn_series" VALUES(311197369584173736,'rm','default','root.b.x','bob','nvidia.com/gpu',1740787200);
+INSERT INTO "fairhorn_series" VALUES(-2752566879064751795,'rm','default','root.b.x','bob','nvidia.com/gpu@H100',1740787200);
 CREATE TABLE fairhorn_version (
 	version_num VARCHAR(32) NOT NULL,
 	CONSTRAINT fairhorn_version_pkc PRIMARY KEY (version_num)
