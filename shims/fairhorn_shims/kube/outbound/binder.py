@@ -14,6 +14,7 @@ from fairhorn_shims.kube.devices.tracker import Devices
 from fairhorn_shims.kube.inbound.mirror import Mirror
 from fairhorn_shims.kube.inbound.promises import Promises
 from fairhorn_shims.kube.objects import Pod
+from fairhorn_shims.kube.outbound.gang_starts import GangStarts
 from fairhorn_shims.kube.outbound.provisioning import Provisioning
 from fairhorn_shims.kube.outbound.stalls import Stalls
 from fairhorn_shims.kube.records import App, Placement, PodRecord
@@ -65,6 +66,8 @@ class Binder:
         self._stalls = Stalls()
         self._queue = WorkQueue[_Binding](self._step, workers=CONCURRENCY)
         self._short_gangs: dict[App, None] = {}
+        self._starts = GangStarts(self._short_gangs.setdefault)
+        self._pods.listeners.append(self._starts.reconciled)
         self._closing = False
         self._in_flight = 0
         self._drained = asyncio.Event()
@@ -83,7 +86,10 @@ class Binder:
                 self._pods.reconcile(record)
             except Held as held:
                 self._misplaced(record, held)
-        self._queue.add(binding)
+        if record.placement is binding.placement:
+            self._starts.placed(record, lambda: self._queue.add(binding))
+        else:
+            self._queue.add(binding)  # its step calls the gang off
 
     async def run(self) -> None:
         """Once cancelled, waits for requests in flight: the next leader must find them in its first list."""
@@ -109,7 +115,7 @@ class Binder:
         self._pods.ask_again(record, held)
 
     def _call_off_short_gangs(self) -> None:
-        """A gang that a misplaced member has left too small starts over, as far as it is not bound."""
+        """A gang that the loss of a member has left too small starts over, as far as it is not bound."""
         while self._short_gangs:
             app, _ = self._short_gangs.popitem()
             members = list(app.members.values())
@@ -195,6 +201,7 @@ class Binder:
             "target": {"kind": "Node", "name": binding.placement.node},
         }
         binding.placement.attempted = True
+        self._starts.binding(binding.record)
         self._in_flight += 1
         try:
             await self._context.api.request(
