@@ -1,9 +1,12 @@
 """No device is given twice, whatever becomes of a write."""
 
+import pytest
+
 from tests.cluster.admin import AdminError
-from tests.cluster.builders import pod
+from tests.cluster.builders import node, pod
 from tests.cluster.waiting import eventually
 from tests.kube_devices.builders import (
+    FINALIZER,
     allocate,
     claim,
     claimant,
@@ -74,6 +77,17 @@ async def test_a_write_in_doubt_keeps_its_device_until_it_can_no_longer_land(kub
     assert await given(admin) == {"third": ["a/gpu-0"]}
 
 
+async def test_a_claim_that_cannot_be_fenced_stops_only_pods_with_claims(kube, admin, proxy):
+    await kube.create(device_class(), *gpu_node("a", 1), claim("half"))
+    await admin.patch(claim("half"), {"metadata": {"finalizers": [FINALIZER]}})
+    broken = proxy.fail("PATCH", "/resourceclaims/half$", 500, times=None)
+    await kube.started(via=proxy)
+    await kube.place(pod("plain"))
+    await kube.waits(user := await kube.create(*claimant("user")), "SchedulerError", "the last leader's")
+    broken.lift()
+    await kube.bound(user)
+
+
 async def test_a_device_that_another_scheduler_takes_meanwhile_is_given_up(kube, admin, proxy):
     await kube.create(device_class(), *gpu_node("a", 1), claim("theirs"))
     slow = proxy.fail("PATCH", status_of("ours"), "stall")
@@ -119,3 +133,44 @@ async def test_a_gang_writes_no_claim_until_it_is_placed_and_binds_none_until_al
     for each in (launcher, *workers):
         await kube.bound(each)
     assert all(each.path.endswith("/binding") for each in proxy.writes("/resourceclaims/|/binding$")[-3:])
+
+
+@pytest.mark.parametrize("loss", ["deleted", "cordoned"])
+async def test_a_gang_that_loses_a_member_while_its_claims_are_written_starts_over(loss, kube, admin, proxy):
+    async def kept():
+        return len(await given(admin))
+
+    await kube.create(device_class(), *(each for host in "abc" for each in gpu_node(host, 1)))
+    stuck = proxy.fail("PATCH", status_of("w2"), 504, times=None)
+    await kube.started(via=proxy)
+    workers = [await kube.create(*claimant(f"w{n}", annotations=GANG)) for n in range(3)]
+    await eventually(lambda: len(proxy.writes(status_of("w2"))) > 1)
+    await eventually(kept)
+    if loss == "deleted":
+        await admin.delete(workers[2])
+    else:
+        written = proxy.writes(status_of("w2"))[0].body[-1]["value"]
+        await admin.patch(node(written["devices"]["results"][0]["pool"]), {"spec": {"unschedulable": True}})
+
+    async def all_given_back():
+        assert not proxy.writes("/binding$")
+        return not await kept()
+
+    await eventually(all_given_back, timeout=20)
+    stuck.lift()
+    await kube.create(*gpu_node("d", 1))
+    if loss == "deleted":
+        workers[2] = await admin.create(using("w2", annotations=GANG))
+    assert len({await kube.bound(each) for each in workers}) == 3
+
+
+async def test_a_gang_whose_placement_arrives_in_parts_is_not_bound_before_its_claims(kube, admin, proxy):
+    """The client hands over 500 events in one turn of the loop."""
+    gang = {"annotations": GANG | {"fairhorn/gang-min": "541"}}
+    await kube.create(device_class(), *gpu_node("a", 1), node("b", {"cpu": "1", "pods": "600"}))
+    await admin.create_all(pod(f"w{n}", {"cpu": "1m"}, **gang) for n in range(540))
+    last = await kube.create(*claimant("x", requests={}, **gang))
+    proxy.fail("PATCH", status_of("x"), 422, times=None)
+    await kube.started(via=proxy)
+    await kube.waits(last, "SchedulerError", "cannot be reserved")
+    assert not proxy.writes("/binding$")

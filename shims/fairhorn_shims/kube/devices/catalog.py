@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import TypeAlias
 
 from fairhorn_contract.constraints import Taint, matches
@@ -14,6 +15,7 @@ from fairhorn_shims.kube.devices.objects import (
     DeviceSpec,
     ResourceSlice,
     SliceSpec,
+    TaintRule,
     TaintRuleSpec,
     TaintSelector,
 )
@@ -46,7 +48,8 @@ class Catalog:
         self.faults: dict[PoolId, str] = {}
         """Why a pool's devices cannot be given."""
         self.stale_pools: dict[PoolId, None] = {}
-        self._rules: list[TaintRuleSpec] = []
+        # By the pool that they name, if any. Two API versions may serve one rule, so each is counted.
+        self._rules: dict[str | None, Counter[TaintRuleSpec]] = {}
         self._published: dict[PoolId, dict[str, SliceSpec]] = {}
         self._slices: dict[PoolId, list[Slice]] = {}
         # By node; under the empty name, those that are local to none.
@@ -62,14 +65,18 @@ class Catalog:
             self._published.setdefault(_pool_of(new.spec), {})[new.metadata.name] = new.spec
             self.stale_pools[_pool_of(new.spec)] = None
 
-    def set_rules(self, rules: list[TaintRuleSpec]) -> None:
-        changed = [each for each in (*rules, *self._rules) if (each in rules) != (each in self._rules)]
-        self._rules = rules
-        for rule in changed:
-            self._outdate(rule.device_selector)
+    def rule_changed(self, old: TaintRule | None, new: TaintRule | None) -> None:
+        if old and new and old.spec == new.spec:
+            return
+        for rule, change in ((old, -1), (new, 1)):
+            if rule and (which := rule.spec.device_selector):
+                rules = self._rules.pop(which.pool, Counter()) + Counter({rule.spec: change})
+                if rules:
+                    self._rules[which.pool] = rules
+                self._outdate(which)
 
     def class_changed(self, name: str) -> None:
-        for rule in self._rules:
+        for rule in chain(*self._rules.values()):
             if rule.device_selector and rule.device_selector.device_class_name == name:
                 self._outdate(rule.device_selector)
 
@@ -111,9 +118,9 @@ class Catalog:
             reached = (each for each in remote if matches(each.reach.match, facts))
             yield from sorted(reached, key=lambda each: each.pool)
 
-    def _outdate(self, which: TaintSelector | None) -> None:
-        for driver, name in self._published if which else ():
-            if which and which.driver in (None, driver) and which.pool in (None, name):
+    def _outdate(self, which: TaintSelector) -> None:
+        for driver, name in self._published:
+            if which.driver in (None, driver) and which.pool in (None, name):
                 self.stale_pools[driver, name] = None
 
     def _slice(self, pool: PoolId, spec: SliceSpec) -> Slice:
@@ -132,7 +139,8 @@ class Catalog:
     def _taints(self, id: DeviceId, spec: DeviceSpec) -> tuple[Taint, ...]:
         if not spec.taints and not self._rules:
             return ()
-        ruled = (rule.taint for rule in self._rules if self._selects(rule.device_selector, id, spec))
+        rules = chain(self._rules.get(None, ()), self._rules.get(id.pool, ()))
+        ruled = (rule.taint for rule in rules if self._selects(rule.device_selector, id, spec))
         taints = {(each.key, each.value, each.effect) for each in (*spec.taints, *ruled)}
         return tuple(Taint(*each) for each in sorted(taints) if each[2] in _HARD_EFFECTS)
 

@@ -32,6 +32,7 @@ log = structlog.get_logger()
 _WATCH_SECONDS = 1.0
 # The pod is not told of failures that pass within this time.
 _QUIET_SECONDS = 3.0
+_FENCE_SECONDS = 70.0  # longer than the API server works on any request
 _MOST_WRITES = 6  # to one claim in one try; only conflicts make it more than two
 _LASTING_REFUSALS = (400, 403, 404, 413, 422)
 
@@ -75,16 +76,20 @@ class Reservations:
 
         The finalizer goes on first, so only a claim that has it and no allocation can have such a write.
         """
-        for claim in claims:
-            backoff = Backoff(0.2, 5.0)
-            while _is_half_written(claim):
-                try:
-                    await self._writer.unprotect(claim)
-                except ApiError as error:
-                    log.warning("cannot fence a resourceclaim", claim=claim.key, error=str(error))
-                    if error.status in _LASTING_REFUSALS:
-                        break
-                    await asyncio.sleep(backoff.next(error.retry_after))
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_FENCE_SECONDS):
+                await asyncio.gather(*map(self._fence, filter(_is_half_written, claims)))
+
+    async def _fence(self, claim: ClaimRecord) -> None:
+        backoff = Backoff(0.2, 5.0)
+        while _is_half_written(claim):
+            try:
+                await self._writer.unprotect(claim)
+            except ApiError as error:
+                if error.status == 404:
+                    return
+                log.warning("cannot fence a resourceclaim", claim=claim.key, error=str(error))
+                await asyncio.sleep(backoff.next(error.retry_after))
 
     def take(self, record: PodRecord, asked: list[str], tags: Mapping[str, str]) -> None:
         """Count the devices of a placement as taken. Writes nothing. Raises Held if it must be placed anew.

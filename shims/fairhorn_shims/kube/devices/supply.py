@@ -17,7 +17,7 @@ from fairhorn_shims.kube.devices.claims import Claims
 from fairhorn_shims.kube.devices.classes import RESOURCE_ANNOTATION, annotated_resource
 from fairhorn_shims.kube.devices.inventory import Inventories
 from fairhorn_shims.kube.devices.kinds import Reach
-from fairhorn_shims.kube.devices.objects import DeviceClass, DeviceId, ResourceSlice
+from fairhorn_shims.kube.devices.objects import DeviceClass, DeviceId, ResourceSlice, TaintRule
 from fairhorn_shims.kube.devices.pacing import paced
 from fairhorn_shims.kube.devices.requests import Demands
 from fairhorn_shims.kube.inbound.mirror import Mirror
@@ -45,10 +45,8 @@ class Supply:
         # Optional, so that an older cluster, or the role of an earlier release, serves all other pods.
         self._classes = Cache(context.api, objects.CLASSES, DeviceClass, optional=True)
         self._slices = Cache(context.api, objects.SLICES, ResourceSlice, optional=True)
-        self._rules = [
-            Cache(context.api, each, objects.TaintRule, optional=True) for each in objects.TAINT_RULES
-        ]
-        self.caches: list[Cache[Any]] = [self._classes, self._slices, *self._rules]
+        rules = [Cache(context.api, each, TaintRule, optional=True) for each in objects.TAINT_RULES]
+        self.caches: list[Cache[Any]] = [self._classes, self._slices, *rules]
         self.needed: list[Informer[Any]] = [self._classes.informer, self._slices.informer]
         self.catalog = Catalog(self._classes.by_name)
         self.demands = Demands(self.catalog)
@@ -63,8 +61,8 @@ class Supply:
         self._classes_changed = False
         self._classes.follow(self._class_changed)
         self._slices.follow(self._slice_changed)
-        for rules in self._rules:
-            rules.follow(self._rule_changed)
+        for cache in rules:
+            cache.follow(self._rule_changed)
         mirror.node_listeners.append(self._node_changed)
 
     def node_for(self, name: str, view: NodeView) -> NodeView:
@@ -134,8 +132,8 @@ class Supply:
         self.catalog.slice_changed(old, new)
         self.due.set()
 
-    def _rule_changed(self, _old: object, _new: object) -> None:
-        self.catalog.set_rules([rule.spec for rules in self._rules for rule in rules.by_name.values()])
+    def _rule_changed(self, old: TaintRule | None, new: TaintRule | None) -> None:
+        self.catalog.rule_changed(old, new)
         self.due.set()
 
     def _class_changed(self, old: DeviceClass | None, new: DeviceClass | None) -> None:

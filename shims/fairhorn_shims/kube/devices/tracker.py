@@ -1,6 +1,7 @@
 """Follows claims, and keeps the asks and allocations of their pods in step with them."""
 
 import asyncio
+import contextlib
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -26,6 +27,8 @@ from fairhorn_shims.kube.translate.nodes import NodeView
 from fairhorn_shims.kubeapi import Informer
 
 _COALESCE_SECONDS = 0.1
+# All pods wait this long for the fence, so that those with claims keep their place in line.
+_PATIENCE_SECONDS = 2.0
 
 
 class _Standing(NamedTuple):
@@ -51,7 +54,7 @@ class Devices(Extension):
         self._reservations = Reservations(context, mirror, catalog, claims, demands, self._claim_changed)
         self._standings: dict[ClaimRecord, _Standing] = {}
         self._waiting: dict[PodRecord, Needs | None] = {}  # None while it is held
-        self._started = asyncio.Event()
+        self._listed, self._fenced, self._started = asyncio.Event(), asyncio.Event(), asyncio.Event()
         mirror.pods.listeners.append(self._reconciled)
 
     async def run(self) -> None:
@@ -59,6 +62,7 @@ class Devices(Extension):
             for cache in (self._stored, *self._supply.caches):
                 tasks.create_task(cache.informer.run())
             tasks.create_task(self._reservations.run())
+            tasks.create_task(self._fence())
             await self._started.wait()
             while True:
                 await self._supply.due.wait()
@@ -69,10 +73,22 @@ class Devices(Extension):
         for cache in (self._stored, *self._supply.caches):
             await cache.informer.synced.wait()
         self._stored.follow(self._claim_watched)
-        if not self._context.options.observe:
-            await self._reservations.fence(self._not_others())
+        self._listed.set()
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._fenced.wait(), _PATIENCE_SECONDS)
         await self._refresh()
         self._started.set()
+
+    async def _fence(self) -> None:
+        await self._listed.wait()
+        if not self._context.options.observe:
+            await self._reservations.fence(self._not_others())
+        self._fenced.set()
+        await self._ask_anew()
+
+    async def _ask_anew(self) -> None:
+        async for record in paced(self._waiting):
+            self._pods.reconcile(record)
 
     async def _refresh(self) -> None:
         change = await self._supply.refresh()
@@ -81,8 +97,7 @@ class Devices(Extension):
                 self._holders.update(claim)
                 self._pods.reconcile_all(user for user in self._claims.users(claim.key) if user.node)
         if change.matches:
-            async for record in paced(self._waiting):
-                self._pods.reconcile(record)
+            await self._ask_anew()
 
     def node_for(self, name: str, view: NodeView) -> NodeView:
         return self._supply.node_for(name, view)
@@ -103,6 +118,12 @@ class Devices(Extension):
             raise Held(
                 f"spec.resourceClaims needs resource.k8s.io/v1, whose {missing[0]} cannot be listed",
                 "That takes Kubernetes 1.34, and the role from this release's chart.",
+                reason=ERROR,
+            )
+        if not self._fenced.is_set():
+            raise Held(
+                "no device is given while the last leader's writes to resourceclaims may yet land",
+                "That takes at most 70 seconds.",
                 reason=ERROR,
             )
         if allocation.task_group:
