@@ -12,6 +12,7 @@ import re2
 from cel_expr_python import cel
 from semver import Version
 
+from fairhorn_shims.kube.devices.cel_addresses import TESTS, address, contains_prefix, encoded, prefix
 from fairhorn_shims.kube.devices.objects import Attribute, DeviceSpec, qualified
 from fairhorn_shims.kubeapi import quantity
 
@@ -123,7 +124,7 @@ def _sign(number: int) -> int:
     return (number > 0) - (number < 0)
 
 
-def _parses(parse: Callable[..., bytes]) -> Callable[..., bool]:
+def _parses(parse: Callable[..., object]) -> Callable[..., bool]:
     def test(*arguments: object) -> bool:
         try:
             parse(*arguments)
@@ -167,17 +168,30 @@ def _environment() -> cel.Env:
         ".sum": (kind.DYN, lambda values: sum(values), [[items]]),
         ".min": (kind.DYN, lambda values: min(values), [[items]]),
         ".max": (kind.DYN, lambda values: max(values), [[items]]),
+        "ip": (tagged, lambda value: encoded(address(value)), [[text]]),
+        "isIP": (flag, _parses(address), [[text]]),
+        "ip.isCanonical": (flag, lambda value: str(address(value)) == value, [[text]]),
+        ".family": (number, lambda value: address(value).version, [[tagged]]),
+        **{f".{name}": (flag, test, [[tagged]]) for name, test in TESTS.items()},
+        "cidr": (tagged, lambda value: encoded(prefix(value)), [[text]]),
+        "isCIDR": (flag, _parses(prefix), [[text]]),
+        ".containsIP": (
+            flag,
+            lambda a, b: address(b) in prefix(a).network,
+            [[tagged, tagged], [tagged, text]],
+        ),
+        ".containsCIDR": (flag, contains_prefix, [[tagged, tagged], [tagged, text]]),
+        ".ip": (tagged, lambda value: encoded(prefix(value).ip), [[tagged]]),
+        ".masked": (tagged, lambda value: encoded(prefix(value).network), [[tagged]]),
+        ".prefixLength": (number, lambda value: prefix(value).network.prefixlen, [[tagged]]),
     }
-    functions = [
-        cel.FunctionDecl(
-            name.lstrip("."),
-            [
-                cel.Overload(f"kubernetes{name}{count}", result, each, is_member=name[0] == ".", impl=body)
-                for count, each in enumerate(overloads)
-            ],
+    overloads: dict[str, list[cel.Overload]] = {}
+    for name, (result, body, signatures) in table.items():
+        overloads.setdefault(name.lstrip("."), []).extend(
+            cel.Overload(f"kubernetes{name}{count}", result, each, is_member=name[0] == ".", impl=body)
+            for count, each in enumerate(signatures)
         )
-        for name, (result, body, overloads) in table.items()
-    ]
+    functions = [cel.FunctionDecl(name, each) for name, each in overloads.items()]
     extensions = ", ".join(f"{{name: {name}}}" for name in _EXTENSIONS)
     return cel.NewEnv(
         config=cel.NewEnvConfigFromYaml(f"extensions: [{extensions}]"),
