@@ -50,6 +50,7 @@ class DeviceGroup(Strict, frozen=True):
 class Inventory(Strict, frozen=True):
     version: Literal[1]
     groups: tuple[DeviceGroup, ...] = ()
+    marks: frozenset[str] = frozenset()
 
 
 class Choice(Strict, frozen=True):
@@ -61,6 +62,7 @@ class Choice(Strict, frozen=True):
     parts: Mapping[str, Amounts] = {}  # by kind; a device of any other kind is taken whole
     admin: bool = False
     ties: tuple[Index, ...] = ()  # in its claim's
+    unless: frozenset[str] = frozenset()  # it cannot be met on a node with any of these marks
 
     def accepts(self, group: DeviceGroup) -> bool:
         """Whether these devices match, be they free or not."""

@@ -15,8 +15,8 @@ def group(kind, *names, resource=GPU, capacity=None, **attributes):
     return fields if capacity is None else {**fields, "capacity": capacity}
 
 
-def inventory(*groups):
-    return {"fairhorn/inventory": json.dumps({"version": 1, "groups": groups})}
+def inventory(*groups, **fields):
+    return {"fairhorn/inventory": json.dumps({"version": 1, "groups": groups, **fields})}
 
 
 def choice(count=1, *kinds, resource=GPU, **fields):

@@ -94,6 +94,18 @@ def test_all_needs_every_device_and_admin_access_takes_none():
     assert (cluster.where("all"), used(cluster)) == ("n", {GPU: 2})
 
 
+def test_a_mark_rules_out_the_choices_that_name_it_until_it_is_gone():
+    cluster, every = cluster_of(), choice("all", unless=["failed"])
+    cluster.do("update_node", "n", None, inventory(TWO, marks=["failed"]))
+    cluster.ask("a", key="all", tags=wanting(every))
+    cluster.ask("a", key="or one", tags=wanting([every, choice(unless=["other"])]))
+    assert names_of(cluster.placed["or one"]) == ["g0"]
+    cluster.release("a", "or one")
+    assert cluster.where("all") is None
+    cluster.do("update_node", "n", None, inventory(TWO))
+    assert cluster.where("all") == "n"
+
+
 def test_the_devices_decide_what_fits_though_the_charges_are_rounded_up():
     cluster = cluster_of(group("H100", "g", capacity={"memory": 3}))
     cluster.ask("a", 4, tags=wanting(choice(parts={"H100": {"memory": 1}})))

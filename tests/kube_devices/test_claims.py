@@ -42,7 +42,7 @@ async def test_a_claim_is_allocated_as_the_kubelet_needs_it_and_cel_is_loaded_on
     libraries = Path(f"/proc/{shim.pid}/maps")
     assert "cel_expr_python" not in libraries.read_text()
 
-    choices = [option("many", count=3), option("two", count=2)]
+    choices = [option("many", count=3), option("two", allocationMode="All")]
     config = [{"requests": names, **opaque(note)} for note, names in [("a", ["gpu/many"]), ("b", ["gpu"])]]
     own, user = claimant("p", {"name": "gpu", "firstAvailable": choices}, devices={"config": config})
     await kube.waits(user := await admin.create(user), "Unschedulable", "resourceclaim 'p' is not found")
@@ -103,7 +103,8 @@ async def test_taints_keep_work_off_a_device_unless_it_tolerates_them(kube, admi
     await kube.waits(
         await kube.create(*claimant("all", request(allocationMode="All"))), "Unschedulable", "taint"
     )
-    await kube.bound(await kube.create(*claimant("first")))
+    fallback = {"name": "gpu", "firstAvailable": [option("all", allocationMode="All"), option("one")]}
+    await kube.bound(await kube.create(*claimant("first", fallback)))
     await kube.waits(second := await kube.create(*claimant("second")), "Unschedulable", "taint")
     toleration = {"key": "xid", "operator": "Exists", "effect": "NoSchedule"}
     await kube.bound(await kube.create(*claimant("tolerant", request(tolerations=[toleration]))))

@@ -140,6 +140,7 @@ class Equipment:
         self.gpus = [device for device in self.devices.values() if any(map(is_gpu, device.group.resources))]
         # For each resource that has a model here, the name under which that is charged.
         self.models = {resource: intern(model_name(resource, model)) for resource, model in models}
+        self._marks = inventory.marks if inventory else frozenset()
         self._options: dict[Hashable, Options] = {}
 
     def options(self, key: Hashable, choice: Choice) -> Options:
@@ -147,7 +148,8 @@ class Equipment:
         if (found := self._options.get(key)) is None:
             if len(self._options) >= _REMEMBERED_OPTIONS:
                 self._options.clear()
-            matching = [device for group, some in self.groups if choice.accepts(group) for device in some]
+            groups = self.groups if self._marks.isdisjoint(choice.unless) else []
+            matching = [device for group, some in groups if choice.accepts(group) for device in some]
             parts = [(device, choice.part_of(device.group)) for device in matching]
             usable = {
                 each: () if choice.admin else each.pieces(part) for each, part in parts if each.has(part)

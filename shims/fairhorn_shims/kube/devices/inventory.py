@@ -15,12 +15,12 @@ from fairhorn_shims.kube.devices.objects import UNKNOWN_TYPE, Attribute
 from fairhorn_shims.kube.translate.hold import Held
 
 # For requests that want every matching device, and so cannot be met where one is missing from the list.
-# The node reaches a pool with a fault, or too many devices to list:
+# An attribute: the node reaches a pool with a fault, or too many devices to list.
 PARTLY_KNOWN = "@devices/partly-known"
-# Before a kind's name: the node reaches one that is not listed, or one that has taints.
-UNLISTED, TAINTED = "@devices/unlisted/", "@devices/tainted/"
+# The inventory's marks, before a kind's name: the node reaches one that is not listed, or that has taints.
+UNLISTED, TAINTED = "unlisted/", "tainted/"
 
-_MOST_MARKS = 256  # a node's attributes are bounded
+_MOST_MARKS = 256  # an inventory's text is bounded
 
 
 class _Listed(NamedTuple):
@@ -45,31 +45,30 @@ class Inventories:
     def of_node(self, node: str, attributes: Mapping[str, str]) -> dict[str, str]:
         """The scheduler keeps devices by node, so what is held from another node is left out."""
         listed: list[_Listed] = []
-        marks: dict[str, str] = {}
+        marks: set[str] = set()
+        partly_known = False
         for reached in self._catalog.reached_from(node, attributes):
-            if reached.pool in self._catalog.faults:
-                marks[PARTLY_KNOWN] = ""
+            partly_known |= reached.pool in self._catalog.faults
             for device in reached.devices:
                 model = device.kind.model
                 holders = self._claims.holders(device.id)
                 elsewhere = [part for claim, part in holders if self._claims.home(claim) != node]
                 left = parts.left_of(model.shared_capacity, elsewhere)
                 if model.traits.refused_field or (elsewhere and left is None):
-                    marks[UNLISTED + device.kind.name] = ""
+                    marks.add(UNLISTED + device.kind.name)
                 elif self._resources_of(device.kind):
                     listed.append(_Listed(device, left))
                     if model.traits.taints:
-                        marks[TAINTED + device.kind.name] = ""
+                        marks.add(TAINTED + device.kind.name)
         if len(marks) > _MOST_MARKS:
-            marks = {PARTLY_KNOWN: ""}
+            marks, partly_known = set(), True
         count = min(len(listed), MAX_NODE_DEVICES)
-        while len(text := self._text(node, listed[:count])) > MAX_JSON_CHARACTERS:
+        while len(text := self._text(node, listed[:count], marks)) > MAX_JSON_CHARACTERS:
             count //= 2
-        if count < len(listed):
-            marks[PARTLY_KNOWN] = ""
-        return marks | {INVENTORY: text} if count else marks
+        sent = {INVENTORY: text} if count else {}
+        return sent | {PARTLY_KNOWN: ""} if partly_known or count < len(listed) else sent
 
-    def _text(self, node: str, listed: list[_Listed]) -> str:
+    def _text(self, node: str, listed: list[_Listed], marks: set[str]) -> str:
         numbers: dict[str, dict[Attribute, str]] = {name: {} for name in sorted(self.tied)}
         alike: dict[object, tuple[list[str], _Listed, dict[str, str]]] = {}
         for each in listed:
@@ -83,7 +82,7 @@ class Inventories:
             DeviceGroup(tuple(names), device.kind.name, self._resources_of(device.kind), values, capacity)
             for names, (device, capacity), values in alike.values()
         )
-        return encode(Inventory(version=1, groups=tuple(groups)))
+        return encode(Inventory(version=1, groups=tuple(groups), marks=frozenset(marks)))
 
     def _resources_of(self, kind: Kind) -> tuple[str, ...]:
         if kind not in self._resources:

@@ -1,5 +1,6 @@
 """An unallocated claim, as the data that the scheduler picks devices by."""
 
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -74,7 +75,7 @@ class Demands:
         return Demand(
             contract.Claim(tuple(tuple(option.choice for option in request) for request in options), ties),
             options,
-            tuple(Test(key, "absent") for key in sorted({key for option in every for key in _bars(option)})),
+            (Test(PARTLY_KNOWN, "absent"),) if any(option.choice.count == "all" for option in every) else (),
             any(kind.model.traits.local for option in every for kind in option.matching),
             next((option.note for option in every if option.note), ""),
         )
@@ -131,6 +132,7 @@ class Demands:
             {} if written.admin_access else shares,
             written.admin_access,
             ties,
+            _bars(matching, usable) if count == "all" else frozenset(),
         )
         return Option(name, written, choice, list(matching), note)
 
@@ -178,18 +180,13 @@ def _unusable(kind: Kind, written: Exact) -> str:
     return ""
 
 
-def _bars(option: Option) -> list[str]:
-    """The node attributes that say that not every matching device can be had."""
-    if option.choice.count != "all":
-        return []
-    usable = option.choice.kinds or ()
-    unlisted = (kind for kind in option.matching if kind.name not in usable or not kind.model.traits.local)
-    tainted = (kind for kind in option.matching if kind.name not in usable and kind.model.traits.taints)
-    return [
-        PARTLY_KNOWN,
-        *(UNLISTED + kind.name for kind in unlisted),
-        *(TAINTED + kind.name for kind in tainted),
-    ]
+def _bars(matching: Iterable[Kind], usable: Container[Kind]) -> frozenset[str]:
+    """The marks of a node on which not every matching device can be had."""
+    unlisted = (kind for kind in matching if kind not in usable or not kind.model.traits.local)
+    tainted = (kind for kind in matching if kind not in usable and kind.model.traits.taints)
+    return frozenset(
+        [*(UNLISTED + kind.name for kind in unlisted), *(TAINTED + kind.name for kind in tainted)]
+    )
 
 
 def _least(option: Option) -> int:
