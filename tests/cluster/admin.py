@@ -88,9 +88,9 @@ class Admin:
         kind = {"apiVersion": found["apiVersion"], "kind": found["kind"].removesuffix("List")}
         return {item["metadata"]["name"]: kind | item for item in found["items"]}
 
-    async def watch(self, path):
+    async def watch(self, path, **query):
         """The type and the object of each event, beginning with what exists. It does not end."""
-        query = {"watch": "1", "timeoutSeconds": "86400"}
+        query |= {"watch": "1", "timeoutSeconds": "86400"}
         async with self._http.get(path, params=query, timeout=aiohttp.ClientTimeout()) as response:
             async for line in response.content:
                 event = json.loads(line)

@@ -39,7 +39,7 @@ async def vetoing_extender(feasible):
         await runner.cleanup()
 
 
-async def according_to_kube_scheduler(candidates, cluster, admin, spawn, home):
+async def according_to_kube_scheduler(candidates, cluster, admin, spawn, home, *flags):
     feasible = {each["metadata"]["name"]: set() for each in candidates}
     await admin.create_all(
         each | {"spec": each["spec"] | {"schedulerName": "reference"}} for each in candidates
@@ -60,7 +60,7 @@ async def according_to_kube_scheduler(candidates, cluster, admin, spawn, home):
         }
         (home / "reference.json").write_text(json.dumps(config))
         reference = spawn(
-            find_program("kube-scheduler"), "--config", home / "reference.json", "--secure-port=0"
+            find_program("kube-scheduler"), "--config", home / "reference.json", "--secure-port=0", *flags
         )
         await eventually(all_tried)
         reference.kill()

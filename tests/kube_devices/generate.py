@@ -16,6 +16,7 @@ SELECTORS = [
     f"!{ATTRIBUTES}.uuid.endsWith('-1')",
     f"cel.bind(g, {ATTRIBUTES}, has(g.root) && g.root < 2)",
 ]
+TOLERATION = {"key": "xid", "operator": "Exists"}
 CLASSES = [
     dra.device_class("any"),
     *(dra.device_class(t, f"{ATTRIBUTES}.type == '{t}'") for t in ("gpu", "nic")),
@@ -61,7 +62,11 @@ class Case:
         }
         if chance.random() < 0.85:
             attributes["root"] = chance.randrange(3)
-        return dra.device(f"d{index}", {"memory": memory}, index=index, uuid=f"{pool}-{index}", **attributes)
+        taint = {"key": "xid", "effect": chance.choice(["NoSchedule", "NoExecute"])}
+        fields = {"taints": [taint]} if chance.random() < 0.1 else {}
+        return dra.device(
+            f"d{index}", {"memory": memory}, fields, index=index, uuid=f"{pool}-{index}", **attributes
+        )
 
     def _pool(self, host):
         devices = [self._device(host, index) for index in range(self._random.randint(3, 6))]
@@ -73,15 +78,18 @@ class Case:
         )
         return [dra.resource_slice(host, self._device(host, 9)), *halves]
 
-    def _option(self):
+    def _option(self, *, may_be_all=True):
         chance = self._random
         amount = (
-            {"allocationMode": "All"} if chance.random() < 0.15 else {"count": chance.choice([1, 1, 1, 2, 3])}
+            {"allocationMode": "All"}
+            if may_be_all and chance.random() < 0.2
+            else {"count": chance.choice([1, 1, 1, 2, 3])}
         )
         selectors = dra.cel(*chance.sample(SELECTORS, chance.choice([0, 0, 1, 1, 2])))
         return {
             "deviceClassName": chance.choice(["any", "any", "gpu", "nic"]),
             "selectors": selectors,
+            "tolerations": chance.choice([[], [], [TOLERATION], [TOLERATION | {"effect": "NoSchedule"}]]),
             **amount,
         }
 
@@ -89,9 +97,9 @@ class Case:
         chance, requests, names = self._random, [], []
         for own in "xy"[: chance.choice([1, 1, 2])]:
             if chance.random() < 0.3:
-                requests.append(
-                    {"name": own, "firstAvailable": [{"name": n, **self._option()} for n in "ab"]}
-                )
+                # After one device of a later subrequest's `All`, kube-scheduler 1.34 goes on with the first.
+                options = [{"name": n, **self._option(may_be_all=n == "a")} for n in "ab"]
+                requests.append({"name": own, "firstAvailable": options})
                 names.append(chance.choice([own, f"{own}/a"]))
             else:
                 requests.append({"name": own, "exactly": self._option()})

@@ -3,12 +3,15 @@
 from tests.cluster.builders import config_map, node, pod
 from tests.kube.bench import queues
 from tests.kube_devices.builders import (
+    DRIVER,
+    allocate,
     claim,
     claimant,
     deallocate,
     device_class,
     given,
     gpu_node,
+    gpus,
     request,
     resource_slice,
     shareable,
@@ -80,3 +83,37 @@ async def test_a_guarantee_is_won_back_once_all_pods_of_a_claim_have_gone_and_it
     await kube.bound(entitled)
     assert not await kube.node_of(behind)
     assert "deletionTimestamp" not in (await admin.get(bystander))["metadata"]
+
+
+async def test_claims_count_by_model_and_a_guarantee_of_h100s_is_won_back(kube, admin):
+    h100 = {f"{GPU}@H100": 1}
+    a = {"name": "a", "resources": {"guaranteed": h100}, "properties": {"preemption.delay": "100ms"}}
+    await kube.create(configs(a, {"name": "b", "resources": {"max": h100}}), device_class())
+    for host, model, count in (("fast", "H100", 2), ("slow", "L4", 1)):
+        labels = {f"{GPU}.product": model}
+        await kube.create(node(host, labels=labels), resource_slice(host, *gpus(host, count, model)))
+    await kube.create(claim("others"))
+    await kube.started()
+    held = {await kube.bound(await kube.create(*claimant(f"b{n}", **of("b", n)))): f"b{n}" for n in range(2)}
+    assert held.keys() == {"fast", "slow"}
+    await kube.waits(over := await kube.create(*claimant("over", **of("b"))), "SchedulingSkipped", "H100")
+    await admin.delete(over)
+
+    spare = {"fast/gpu-0", "fast/gpu-1"} - set((await given(admin))[held["fast"]])
+    await allocate(admin, "others", *spare.pop().split("/"))
+    entitled = await kube.create(*claimant("entitled", **of("a")))
+    await admin.delete(await kube.terminating(pod(held["fast"])))
+    await deallocate(admin, held["fast"])
+    assert await kube.bound(entitled) == "fast"
+    assert "deletionTimestamp" not in (await admin.get(pod(held["slow"])))["metadata"]
+
+
+async def test_a_counted_gpu_that_kube_scheduler_met_with_a_claim_takes_one_device(kube, admin):
+    mapped = device_class(DRIVER, extendedResourceName=GPU)
+    await kube.create(mapped, *gpu_node("a", 2), claim("made"))
+    theirs = await admin.create(pod("theirs", {GPU: "1"}, schedulerName="default-scheduler", nodeName="a"))
+    await allocate(admin, "made", "a", "gpu-0", theirs)
+    await kube.started()
+    await kube.bound(await kube.create(*claimant("ours")))
+    await kube.waits(await kube.create(*claimant("third")), "Unschedulable")
+    assert await given(admin) == {"made": ["a/gpu-0"], "ours": ["a/gpu-1"]}
