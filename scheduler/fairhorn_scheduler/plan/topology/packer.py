@@ -139,8 +139,11 @@ class DomainPacker:
 
     def _options(
         self, branch: Branch, base: Domain, region: Region, packing: Packing, later: LaterMembers
-    ) -> Steps[list[Domain]]:
-        """Beside its fellows, narrow, in few pieces, liked, and tight; but before all of that, cheap."""
+    ) -> Steps[list[tuple[Any, Domain]]]:
+        """Beside its fellows, narrow, in few pieces, liked, and tight; but before all of that, cheap.
+
+        Each comes with the estimate of its cost.
+        """
         lead, wish, tree = branch.lead, later.wish(), self._trees[base.levels]
         near = {domain for node in branch.settled for domain in tree.around(node)}
         members, options = branch.needs[lead], list[tuple[Any, Domain]]()
@@ -160,7 +163,7 @@ class DomainPacker:
                 fit = (room < wish, pieces, dislike, room if room >= wish else -room)
                 options.append(((cost, domain not in near, -depth, fit, domain.order), domain))
                 yield
-        return [domain for _, domain in sorted(options, key=lambda option: option[0])]
+        return [(key[0], domain) for key, domain in sorted(options, key=lambda option: option[0])]
 
     def _dislike(self, tally: Tally, shape: Shape, domain: Domain, members: int, packing: Packing) -> Any:
         """How soft taints and preferences judge the nodes that the members would take, from a sample."""
@@ -183,7 +186,9 @@ class DomainPacker:
         if branch.awaits_members:
             yield from later.count_owed()
         best: tuple[Any, Packing] | None = None
-        for domain in (yield from self._options(branch, base, region, packing, later)):
+        for estimate, domain in (yield from self._options(branch, base, region, packing, later)):
+            if best and estimate >= best[0] and (yield from self._has_one_on_a_node(branch, base, packing)):
+                break
             first_step = self._meter.steps
             if branch.awaits_members and not (yield from later.could_hold_all(domain)):
                 continue
@@ -198,6 +203,12 @@ class DomainPacker:
             if best and self._steps_for_comparing <= 0:
                 break
         return best[1] if best else None
+
+    def _has_one_on_a_node(self, branch: Branch, base: Domain, packing: Packing) -> Steps[bool]:
+        """Then no domain costs less than its estimate. Members that share a node may share a victim."""
+        on_node = (yield from self._tally(branch.lead, packing, base)).on_node
+        self._meter.steps += len(on_node) // 32
+        return len(branch.needs) == 1 and max(on_node.values()) == 1
 
     def _fill(
         self, layout: Layout, around: Branch | None, region: Region, packing: Packing
