@@ -178,6 +178,12 @@ async def test_slices_preferences_and_pods_that_are_no_gang(kube, admin, describ
         each["metadata"]["labels"] = {"half": str(number % 2)}
     assert await racks_taken(halves, volcano_group("halves", 4, subGroupPolicy=[policy])) == ["a2", "a1"] * 2
 
+    copied = {KAI + "topology-required-placement": "shelf"}, {VOLCANO + "mode": "hard"}, ONE_RACK
+    for number, annotations in enumerate(copied):
+        group = volcano_group(f"copied-{number}", 4)
+        group["metadata"]["annotations"] = annotations
+        assert await racks_taken([volcano_pod(f"copied-{number}", n) for n in range(4)], group) == ["b1"] * 4
+
     preferences = [
         {"fairhorn/preferred-topology": "shelf"},
         {KUEUE + "preferred-topology": "shelf"},

@@ -5,6 +5,7 @@ Each reader raises Held for a requirement that it cannot pass on. A preference n
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import msgspec
 
@@ -14,6 +15,7 @@ from fairhorn_shims.kube.objects import LabelSelector, Part, Pod
 from fairhorn_shims.kube.topology.positions import Position, index_in, number
 from fairhorn_shims.kube.translate.hold import Held, unsupported
 from fairhorn_shims.kube.translate.matches import HOST_LABEL, label_checks
+from fairhorn_shims.kubeapi import KubeObject
 
 _REQUIRED, _PREFERRED = "fairhorn/required-topology", "fairhorn/preferred-topology"
 _SLICE_REQUIRED, _SLICE_SIZE = "fairhorn/slice-required-topology", "fairhorn/slice-size"
@@ -24,10 +26,10 @@ _KUEUE_LAYERS = _KUEUE_SLICE + "-constraints"
 # Kueue has admitted the pod, and gates it until it has added the node selectors of a domain.
 _KUEUE_WORKLOAD = "kueue.x-k8s.io/workload"
 
-KAI = "kai.scheduler/"
-_KAI_REQUIRED = KAI + "topology-required-placement"
-_KAI_SEGMENT = KAI + "segment-topology-required-placement"
-_KAI_SUBGROUP = KAI + "subgroup-name"
+_KAI = "kai.scheduler/"
+_KAI_REQUIRED = _KAI + "topology-required-placement"
+_KAI_SEGMENT = _KAI + "segment-topology-required-placement"
+_KAI_SUBGROUP = _KAI + "subgroup-name"
 
 _VOLCANO = "volcano.sh/network-topology-"
 _VOLCANO_MODE = _VOLCANO + "mode"
@@ -101,12 +103,18 @@ def may_be_on(pod: Pod) -> bool:
     """A quick test, which nearly all pods fail."""
     meta = pod.metadata
     return _KAI_SUBGROUP in meta.labels or any(
-        "topology" in key or key.startswith((_KUEUE, KAI)) for key in meta.annotations
+        "topology" in key or key.startswith((_KUEUE, _KAI)) for key in meta.annotations
     )
 
 
+def inherited(owner: KubeObject | None) -> dict[str, str]:
+    """Those annotations of a workload or PodGroup that count for its pods. Kueue's are for templates only."""
+    prefixes = (_KAI, _VOLCANO, _REQUIRED, _PREFERRED, _SLICE_REQUIRED, _SLICE_SIZE)
+    annotations = owner.metadata.annotations if owner else {}
+    return {key: text for key, text in annotations.items() if key.startswith(prefixes)}
+
+
 def of_pod(pod: Pod, position: Position, from_owners: Mapping[str, str]) -> Iterator[Wish]:
-    """KAI reads its annotations on the workload too."""
     if _KAI_SUBGROUP in pod.metadata.labels:
         raise unsupported(f"label {_KAI_SUBGROUP}", "a subgroup of KAI's PodGroup")
     given = {
@@ -115,11 +123,11 @@ def of_pod(pod: Pod, position: Position, from_owners: Mapping[str, str]) -> Iter
         if (text := value.strip())
     }
     for key in given.keys() - _KNOWN:
-        if key.startswith((_KUEUE, KAI)) and "required" in key:
+        if key.startswith((_KUEUE, _KAI)) and "required" in key:
             raise unsupported(f"annotation {key}", "a required network topology")
-    yield from _own(given, position)
-    yield from _kai(given, pod, position, is_owners=_KAI_REQUIRED in from_owners)
-    yield from _volcano(given)
+    is_owners = not from_owners.keys().isdisjoint((_REQUIRED, _KAI_REQUIRED, _VOLCANO_MODE, *_VOLCANO_TIERS))
+    for wish in chain(_own(given, position), _kai(given, pod, position), _volcano(given)):
+        yield replace(wish, spans_templates=is_owners and not wish.is_slice)
     selector = pod.spec.node_selector
     if _KUEUE_WORKLOAD not in given and HOST_LABEL not in selector:
         yield from (wish for wish in _kueue(given, position) if wish.required not in selector)
@@ -180,17 +188,17 @@ def _kueue(given: Mapping[str, str], position: Position) -> Iterator[Wish]:
         yield _slice(Wish(f"annotation {_KUEUE_LAYERS}", layer.topology), layer.size, position)
 
 
-def _kai(given: Mapping[str, str], pod: Pod, position: Position, is_owners: bool) -> Iterator[Wish]:
-    tree = given.get(KAI + "topology", "")
-    for wish in _whole(given, _KAI_REQUIRED, KAI + "topology-preferred-placement"):
-        yield replace(wish, tree=tree, spans_templates=is_owners)
-    if label := given.get(KAI + "pod-index-label"):
+def _kai(given: Mapping[str, str], pod: Pod, position: Position) -> Iterator[Wish]:
+    tree = given.get(_KAI + "topology", "")
+    for wish in _whole(given, _KAI_REQUIRED, _KAI + "topology-preferred-placement"):
+        yield replace(wish, tree=tree)
+    if label := given.get(_KAI + "pod-index-label"):
         position = Position(ordinal=index_in(pod, label))
     elif position.role in ("leader", "workers"):
         position = position._replace(role="")
-    for wish in _whole(given, _KAI_SEGMENT, KAI + "segment-topology-preferred-placement"):
+    for wish in _whole(given, _KAI_SEGMENT, _KAI + "segment-topology-preferred-placement"):
         try:
-            yield _slice(replace(wish, tree=tree), _size(given, KAI + "segment-size", position), position)
+            yield _slice(replace(wish, tree=tree), _size(given, _KAI + "segment-size", position), position)
         except Held:
             if wish.is_hard:
                 raise

@@ -6,13 +6,13 @@
 import asyncio
 import contextlib
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from fairhorn_shims.kube.gangs.base import Dialect, Gang, Surroundings
 from fairhorn_shims.kube.gangs.pod_groups.source import Source
 from fairhorn_shims.kube.objects import Pod, PriorityClass, Quantities
-from fairhorn_shims.kube.topology.wishes import NetworkTopology, SubGroupPolicy
+from fairhorn_shims.kube.topology.wishes import NetworkTopology, SubGroupPolicy, inherited
 from fairhorn_shims.kubeapi import Informer, KubeObject, ObjectMeta, Refused, Resource, Struct, WorkQueue
 from fairhorn_shims.kubeapi.statusdiff import Status
 
@@ -95,6 +95,11 @@ class PodGroups(Dialect):
     def gang_id(self, pod: Pod) -> str:
         name = self.group_name(pod)
         return name and f"{self.prefix}:{name}"
+
+    def owners_annotations(self, pod: Pod) -> Mapping[str, str]:
+        """Operators copy a job's annotations to its PodGroup."""
+        name = self.group_name(pod)
+        return inherited(self.informer.get(pod.metadata.namespace, name) if name else None)
 
     def gang_of(self, group: PodGroup) -> Gang:
         return self.around.gang(self, (group.metadata.namespace, f"{self.prefix}:{group.metadata.name}"))

@@ -10,7 +10,7 @@ from fairhorn_shims.kube.gangs.pod_groups.dialect import PodGroup, PodGroups
 from fairhorn_shims.kube.gangs.workloads.gang import Membership, WorkloadGang
 from fairhorn_shims.kube.gangs.workloads.jobs import Job
 from fairhorn_shims.kube.objects import Pod
-from fairhorn_shims.kube.topology.wishes import KAI
+from fairhorn_shims.kube.topology.wishes import inherited
 from fairhorn_shims.kubeapi import Informer, KubeObject
 
 
@@ -72,12 +72,12 @@ class Workloads(PodGroups):
         assert owner is not None
         namespace, pods = owner.metadata.namespace, self.around.mirror.pods
         self.subject_changed(namespace, owner.metadata.name)
-        if new and _inherited(old) != _inherited(new):
+        if new and inherited(old) != inherited(new):
             waiting = (each for each in pods.records.values() if not each.node)
             pods.reconcile_all(each for each in waiting if self.owner(each.pod) is new)
 
     def owners_annotations(self, pod: Pod) -> Mapping[str, str]:
-        return _inherited(self.owner(pod))
+        return inherited(self.owner(pod))
 
     def group_name(self, pod: Pod) -> str:
         return membership.name if (membership := self.membership(pod)) else ""
@@ -102,11 +102,3 @@ class Workloads(PodGroups):
 
     async def annotate(self, *_: object) -> None:
         pass
-
-
-def _inherited(owner: KubeObject | None) -> dict[str, str]:
-    return (
-        {key: text for key, text in owner.metadata.annotations.items() if key.startswith(KAI)}
-        if owner
-        else {}
-    )
