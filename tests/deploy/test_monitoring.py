@@ -40,7 +40,8 @@ async def test_each_alert_follows_its_cause_and_each_panel_has_figures(release, 
     await alerts_are()
 
     waiting = [job("large", "root.teams.ml", "4"), job("small", "root.teams.ml", "1")]
-    await admin.create(pod("runs", {"cpu": "1", "memory": "1Gi"}, labels={"queue": "root.teams.ml"}))
+    in_ml = {"queue": "root.teams.ml"}
+    await admin.create(pod("runs", {"cpu": "1", "memory": "1Gi"}, labels=in_ml, restartPolicy="Never"))
     await admin.create(waiting[0])
     await eventually(lambda: prometheus.values("fairhorn_idle_on_reserved_nodes > 0"))
     await alerts_are("LongWait")  # what is idle keeps nobody waiting yet
