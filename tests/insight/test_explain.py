@@ -243,6 +243,18 @@ def test_pods_are_called_by_their_names_and_never_by_their_keys():
     assert "asked to release ml/runs and" in one(cluster, "owed").summary
 
 
+def test_an_id_is_not_cut_short_behind_a_long_pod_name():
+    cluster = Cluster()
+    cluster.node("n", gpu=4)
+    cluster.app("takeover-of-acme")
+    for gpus in (2, 4):
+        cluster.ask("takeover-of-acme", gpu=gpus, tags=as_pod(str(gpus) * 104))
+    cluster.wait(60)
+    cluster.app("other")
+    cluster.ask("other", gpu=1)
+    assert one(cluster, "other").causes[0].message.endswith("is reserved for ml/" + "4" * 104)
+
+
 def drivers(*apps, **limits):
     """Each runs a driver of 2 GPUs."""
     cluster = Cluster(config(queue("default", **limits)))

@@ -136,7 +136,7 @@ def _holder_name(held: Reservation, asker: Asker | None) -> str:
     pod = phrases.pod_of(held.asks[0]) if len(held.asks) == 1 else ""
     if asker and asker.app is held.app:
         return pod or "other work of its own"
-    return f"{pod} of {held.app.id}" if pod else held.app.id
+    return phrases.with_application(held.asks[0]) if pod else held.app.id
 
 
 def release_cause(leaving: Sequence[Ask]) -> Cause:

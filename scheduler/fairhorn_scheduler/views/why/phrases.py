@@ -33,6 +33,12 @@ def name_of(ask: Ask) -> str:
     return pod_of(ask) or ask.key
 
 
+def with_application(ask: Ask) -> str:
+    """Without its application if that would be cut short, since a shim could not then know to hide it."""
+    both = f"{name_of(ask)} of {ask.app.id}"
+    return both if len(both) <= _LONGEST_NAME else name_of(ask)
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 

@@ -39,7 +39,7 @@ def lasting_work(partition: Partition, job: Job) -> Steps[str]:
         if not (ask.foreign or ask.shape.required_node or patience.waits_for(ask))
         and (ask in plan.displaced or any(name in wanted for name, _ in ask.shape.charge))
     ]
-    names = phrases.some_of(f"{phrases.name_of(ask)} of {ask.app.id}" for ask in lasting) if lasting else ""
+    names = phrases.some_of(map(phrases.with_application, lasting)) if lasting else ""
     return names and f"it holds no room while it waits for work that is not expected to end: {names}"
 
 
