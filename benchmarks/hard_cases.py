@@ -22,7 +22,7 @@ class Bench:
     def __init__(self, queues: list[dict[str, object]] | None = None, node_order: str = "fair") -> None:
         self.core = Scheduler(load_config(configuration(queues or [{"name": "a"}], node_order)), 1e9)
         self.placed: list[Placed] = []
-        self.seconds = 0.0
+        self.seconds = self.longest = 0.0
         self._keys = 0
 
     def nodes(self, count: int, **capacity: int) -> None:
@@ -45,7 +45,9 @@ class Bench:
         """Schedule, and confirm releases, for this much virtual time."""
         end = self.core.now + seconds
         while True:
+            start = time.process_time()
             more = self.core.schedule()
+            self.longest = max(self.longest, time.process_time() - start)
             for decision in self.core.take_decisions():
                 if isinstance(decision, Placed):
                     self.placed.append(decision)

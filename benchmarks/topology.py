@@ -17,11 +17,12 @@ from fairhorn_cli.simulator.measures import capacity_of, figures, measure
 from fairhorn_cli.simulator.model import GPU, Job, Node
 from fairhorn_cli.simulator.replay import replay
 from fairhorn_cli.simulator.report.tables import length
-from fairhorn_scheduler import ApplicationSpec, AskSpec, Placed, Released, Scheduler, Termination, load_config
+from fairhorn_scheduler import ApplicationSpec, AskSpec, load_config
 
 from .backfill import CONFIG, Mix, workload
+from .hard_cases import Bench
 from .report import print_table
-from .workloads import GPU_NODE, configuration
+from .workloads import GPU_NODE
 
 LEVELS = ("block", "rack")
 NODES = [
@@ -50,17 +51,11 @@ def simulated(jobs: Sequence[Job]) -> Iterator[str]:
     yield from (f"{racks.mean:.2f}, {racks.worst}", f"{racks.in_one:.0%}")
 
 
-class Cluster:
-    """5,000 nodes in 25 blocks of 10 racks of 20. It keeps the longest that one call has taken."""
+class Cluster(Bench):
+    """5,000 nodes in 25 blocks of 10 racks of 20."""
 
     def __init__(self) -> None:
-        queues: list[dict[str, object]] = [
-            {"name": "a"},
-            {"name": "owed", "resources": {"guaranteed": {"gpu": 40_000}}},
-        ]
-        self.core = Scheduler(load_config(configuration(queues, "fair")), 1e9)
-        self.placed: list[Placed] = []
-        self.longest = 0.0
+        super().__init__([{"name": "a"}, {"name": "owed", "resources": {"guaranteed": {"gpu": 40_000}}}])
         for n in range(5000):
             self.core.add_node("default", f"n{n}", GPU_NODE, {"block": f"b{n // 200}", "rack": f"r{n // 20}"})
 
@@ -87,23 +82,6 @@ class Cluster:
             self.core.submit("default", "small", f"s{n}", spec, f"n{n // 2}")
         self.run()
         self.placed.clear()
-
-    def run(self, seconds: float = 0) -> None:
-        end = self.core.now + seconds
-        while True:
-            start = time.process_time()
-            more = self.core.schedule()
-            self.longest = max(self.longest, time.process_time() - start)
-            for decision in self.core.take_decisions():
-                if isinstance(decision, Placed):
-                    self.placed.append(decision)
-                elif isinstance(decision, Released) and decision.termination is not Termination.STOPPED_BY_RM:
-                    self.core.release("default", decision.application_id, decision.key, decision.termination)
-                    more = True
-            if not more:
-                if (deadline := self.core.next_deadline()) is None or deadline > end:
-                    return
-                self.core.advance(deadline)
 
     def read(self, answers: Iterable[object]) -> None:
         start = time.process_time()

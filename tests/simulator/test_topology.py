@@ -4,8 +4,9 @@ import re
 import pytest
 
 from benchmarks import topology
+from fairhorn_cli.simulator.formats import read_nodes
 from fairhorn_cli.simulator.formats.source import InputError
-from tests.simulator.helpers import EXAMPLES, jobs_in, nodes_in, simulate
+from tests.simulator.helpers import EXAMPLES, jobs_in, nodes_in, simulate, source
 
 # Rack names repeat across blocks.
 NODES = """\
@@ -72,6 +73,25 @@ def test_the_table_has_a_column_for_each_level():
 def test_a_bad_level_is_refused(row, cause):
     with pytest.raises(InputError, match=cause):
         jobs_in(HEADER + row, nodes_in(NODES))
+
+
+def test_levels_are_matched_in_any_case():
+    (job,) = jobs_in(HEADER + "j,0,1,8,2,Rack,,,", nodes_in(NODES.upper()))
+    assert job.required_topology == "rack"
+
+
+@pytest.mark.parametrize(
+    ("header", "warnings"), [("attribute:rack,attribute:block", 1), ("attribute:block,attribute:rack", 0)]
+)
+def test_levels_in_the_wrong_order_get_a_warning(header, warnings):
+    rows = ["r1,a", "r2,a", "r3,b"] if warnings else ["a,r1", "a,r2", "b,r3"]
+    file = source("\n".join([f"node,gpu,{header}", *(f"n{n},8,{row}" for n, row in enumerate(rows))]))
+    read_nodes(file)
+    assert (
+        sum("each 'rack' lies in one 'block'" in each for each in file.warnings)
+        == len(file.warnings)
+        == warnings
+    )
 
 
 def test_an_attribute_needs_a_name():

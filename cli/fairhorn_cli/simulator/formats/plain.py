@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
 
 from fairhorn_contract.devices import Portion, is_gpu
+from fairhorn_contract.text import quote
 from fairhorn_contract.topology import MAX_LEVELS
 from fairhorn_contract.units import parse_quantity
 
@@ -86,9 +88,9 @@ def jobs(table: Table) -> Iterator[tuple[int, Job]]:
             namespace=row.text("namespace"),
             user=row.text("user"),
             groups=tuple(row.text("groups").replace(",", " ").split()),
-            required_topology=row.text("required_topology"),
-            preferred_topology=row.text("preferred_topology"),
-            slice_topology=row.text("slice_topology"),
+            required_topology=row.text("required_topology").lower(),
+            preferred_topology=row.text("preferred_topology").lower(),
+            slice_topology=row.text("slice_topology").lower(),
             slice_size=slice_size,
         )
         yield row.line, job
@@ -103,11 +105,14 @@ def jobs(table: Table) -> Iterator[tuple[int, Job]]:
 def nodes(table: Table) -> Iterator[tuple[int, Node]]:
     resources = _Resources(table)
     columns = list(filter(_is_attribute, table.columns))
-    levels = tuple(column[len(_ATTRIBUTE) :].strip() for column in columns)
+    levels = tuple(column[len(_ATTRIBUTE) :].strip().lower() for column in columns)
     if len({"", *levels}) <= len(levels) or len(levels) > MAX_LEVELS:
         cause = f"each attribute needs a name and one column, and there may be {MAX_LEVELS}"
         raise table.source.error(table.header_line, cause)
+    paths = set()
     for row in table.rows():
+        if all(path := tuple(map(row.text, columns))):
+            paths.add(path)
         attributes = {
             level: row.text(each) for level, each in zip(levels, columns, strict=True) if row.text(each)
         }
@@ -115,6 +120,11 @@ def nodes(table: Table) -> Iterator[tuple[int, Node]]:
         for number in range(1, count + 1):
             numbered = name if count == 1 else f"{name}-{number:0{len(str(count))}}"
             yield row.line, Node(numbered, capacity, attributes, levels, row.text("gpu_model"))
+    for at, (wide, narrow) in enumerate(pairwise(levels)):
+        pairs = {path[at : at + 2] for path in paths}
+        if len(pairs) == len({first for first, _ in pairs}) > len({second for _, second in pairs}):
+            cause = f"each {quote(wide)} lies in one {quote(narrow)}, but the columns are read widest first"
+            table.source.warn(table.header_line, cause)
 
 
 class _Resources:
