@@ -53,6 +53,16 @@ async def test_a_job_starts_whole_and_finishes_over_retries_and_a_restart(kube, 
     await give_cpus(admin, 3)
     await kube.all_bound(pods)
 
+    # KAI gives the size on the Job. It may come after the pods.
+    late = await admin.create(job("late", 2))
+    await kube.waits((pods := await live_pods(admin, 2, "job-name=late"))[0], "Unschedulable")
+    for size, reason, saying in [
+        ("two", "SchedulingSkipped", "batch-min-member"),
+        ("2", "Unschedulable", "gang"),
+    ]:
+        await admin.patch(late, {"metadata": {"annotations": {"kai.scheduler/batch-min-member": size}}})
+        await kube.waits(pods[0], reason, saying)
+
 
 async def test_who_is_in_a_gang(kube, admin):
     await admin.install_kinds("plugins-podgroups", "volcano-podgroups")

@@ -79,8 +79,9 @@ def in_one_rack(dialect, name, size):
         }
         return [manifest(f"{STAND_IN}/v1beta1", "PodGroup", name, spec=spec), job(name, size)]
     if dialect == "kai":
-        body = job(name, size, annotations=gang)
+        body = job(name, size)
         body["metadata"]["annotations"] = {
+            KAI + "batch-min-member": str(size),
             KAI + "topology": "net",
             KAI + "topology-required-placement": "shelf",
         }

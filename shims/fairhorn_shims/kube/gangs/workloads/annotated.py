@@ -13,6 +13,7 @@ from fairhorn_shims.kube.objects import Pod
 from fairhorn_shims.kube.translate.workloads import distinct_name
 
 _GANG = "fairhorn/gang"
+_KAI_MIN = "kai.scheduler/batch-min-member"  # on the Job
 _NAME = re.compile(r"[A-Za-z0-9._-]{1,253}")
 _COUNT = re.compile(r"[0-9]{1,9}")
 
@@ -27,12 +28,14 @@ class Annotated(Workloads):
 
     def membership(self, pod: Pod) -> Membership | None:
         meta = pod.metadata
-        name, minimum = meta.annotations.get(_GANG, "").strip(), meta.annotations.get(GANG_MIN)
+        name, key, minimum = meta.annotations.get(_GANG, "").strip(), GANG_MIN, meta.annotations.get(GANG_MIN)
+        if minimum is None and (job := self.owner(pod)):
+            key, minimum = _KAI_MIN, job.metadata.annotations.get(_KAI_MIN)
         if not name and minimum is None:
             return None
         size, controller, obstacle = count(minimum or ""), meta.controller, None
         if minimum is not None and not size:
-            obstacle = unreadable(GANG_MIN, minimum)
+            obstacle = unreadable(key, minimum)
         if name and not _NAME.fullmatch(name):
             name, obstacle = "", unreadable(_GANG, name, "a name of up to 253 letters, digits and . _ -")
         elif size > 1 and not (name or controller):

@@ -73,8 +73,9 @@ class Workloads(PodGroups):
         namespace, pods = owner.metadata.namespace, self.around.mirror.pods
         self.subject_changed(namespace, owner.metadata.name)
         if new and inherited(old) != inherited(new):
-            waiting = (each for each in pods.records.values() if not each.node)
-            pods.reconcile_all(each for each in waiting if self.owner(each.pod) is new)
+            waiting = (each.pod for each in pods.records.values() if not each.node)
+            for pod in [pod for pod in waiting if self.owner(pod) is new]:
+                self.around.regroup(pod)
 
     def owners_annotations(self, pod: Pod) -> Mapping[str, str]:
         return inherited(self.owner(pod))
