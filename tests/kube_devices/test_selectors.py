@@ -69,7 +69,7 @@ def test_it_holds(expression):
         (f"{A}.cuda.isLessThan(quantity('1'))", "a semver is needed"),
         (f"{A}.cuda.isLessThan(semver('580.1'))", "580.1"),
         (f"{C}.slots.asInteger() == 1", "not an integer"),
-        (f"{A}.productName.find('(') == ''", "missing"),
+        (f"{A}.productName.find('(') == ''", "not a regular expression"),
         (f"!has({A}.links)", "links is a list"),
         (f"ip({A}.productName).family() == 4", "NVIDIA L40S"),
         ("url('https://example.com').getHost() == ''", "cannot be compiled.*'url'"),

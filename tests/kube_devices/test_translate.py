@@ -88,6 +88,15 @@ async def test_a_device_that_comes_later_is_judged_by_the_selectors_in_use():
     assert await world.matching("b", pinned) == ["gpu-2"]
 
 
+async def test_a_selector_that_fails_in_other_words_on_each_device_splits_no_kind():
+    world = World(*(resource_slice(f"n{n}", *gpus(n, 4)) for n in range(5)))
+    before = set(world.catalog.kinds.by_name)
+    with pytest.raises(Held, match=r"'GPU-0-\d' is not a quantity"):
+        await world.demand(request("gpu", f"quantity({ATTRIBUTES}.uuid).isInteger()"))
+    world.publish(resource_slice("late", *gpus("late", 4)))
+    assert world.catalog.kinds.by_name.keys() == before
+
+
 async def test_selectors_that_nobody_uses_any_more_stop_splitting_kinds():
     world = World(
         resource_slice("a", *gpus("a", 4)), *(resource_slice(f"n{n}", *gpus(n, 4)) for n in range(70))

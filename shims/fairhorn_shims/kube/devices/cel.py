@@ -18,6 +18,8 @@ from fairhorn_shims.kubeapi import quantity
 
 _EXTENSIONS = ("bindings", "optional", "strings", "sets", "lists", "two-var-comprehensions")
 _QUANTITY, _VERSION = b"quantity ", b"semver "
+_QUIET = re2.Options()
+_QUIET.log_errors = False
 
 
 def program(expression: str) -> Callable[[dict[str, Any]], bool]:
@@ -136,7 +138,10 @@ def _parses(parse: Callable[..., object]) -> Callable[..., bool]:
 
 
 def _find_all(text: str, pattern: str, most: int = -1) -> list[str]:
-    found = [match.group() for match in re2.finditer(pattern, text)]
+    try:
+        found = [match.group() for match in re2.finditer(pattern, text, _QUIET)]
+    except re2.error:
+        raise ValueError(f"{pattern!r} is not a regular expression") from None
     return found if most < 0 else found[:most]
 
 

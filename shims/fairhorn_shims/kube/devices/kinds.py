@@ -72,6 +72,12 @@ class Model:
         # By expression: of those that read no serial, and for most devices of those that do.
         self.verdicts: dict[str, Verdict] = {}
         self.usual: dict[str, Verdict] = {}
+        self.first_failures: dict[str, str] = {}
+
+    def judge(self, expression: str, spec: DeviceSpec) -> Verdict:
+        """Each failure reads like the first. One that quotes a serial would make a kind of every device."""
+        verdict = selector(expression).judge(self.traits.driver, spec)
+        return self.first_failures.setdefault(expression, verdict) if isinstance(verdict, str) else verdict
 
 
 @dataclass(slots=True, eq=False)
@@ -121,7 +127,7 @@ class Kinds:
             refused_field,
         )
         model = self._models.get(traits) or self._models.setdefault(traits, Model(traits, spec))
-        verdicts = {expression: selector(expression).judge(id.driver, spec) for expression in model.usual}
+        verdicts = {expression: model.judge(expression, spec) for expression in model.usual}
         device = Device(id, spec, reach, self._join(model, verdicts))
         model.devices[device] = None
         return device
@@ -145,9 +151,9 @@ class Kinds:
 
         No device may be added or removed meanwhile.
         """
-        judge, verdicts = selector(expression).judge, {}
+        verdicts = {}
         async for device in paced(model.devices):
-            verdicts[device] = judge(device.id.driver, device.spec)
+            verdicts[device] = model.judge(expression, device.spec)
         del self.wanted_surveys[expression, model]
         if not verdicts:
             return []
@@ -155,6 +161,9 @@ class Kinds:
             model.usual = {each: usual for each, usual in model.usual.items() if each in in_use}
         ((usual, _),) = Counter(verdicts.values()).most_common(1)
         model.usual[expression] = usual
+        model.first_failures = {
+            each: why for each, why in model.first_failures.items() if each in model.usual
+        }
         changed = []
         for device, verdict in verdicts.items():
             if verdict != usual or not device.kind.unusual.keys() <= model.usual.keys():
