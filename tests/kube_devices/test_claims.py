@@ -192,3 +192,20 @@ async def test_selectors_on_serial_numbers_and_constraints_pick_their_devices(ku
         "b/gpu-0 b/gpu-1",
         "b/gpu-2",
     ]
+
+
+async def test_a_pod_may_need_counted_gpus_and_a_claim_and_observing_writes_neither(kube, admin, proxy):
+    """As with NVIDIA's compute domains, where each node has one channel."""
+    await kube.create(device_class("channel"))
+    for host, count in (("a", "8"), ("b", "2")):
+        await kube.create(node(host, {"nvidia.com/gpu": count}), resource_slice(host, device("channel-0")))
+    wanted = request("channel", kind="channel")
+    pods = [await kube.create(*claimant(name, wanted, requests={"nvidia.com/gpu": "4"})) for name in "pq"]
+    await admin.patch(claim("q"), {"metadata": {"finalizers": [FINALIZER]}})
+    observer = kube.start("--observe", via=proxy)
+    await kube.until_logged(observer, "would bind")
+    observer.kill()
+    assert not proxy.writes()
+    await kube.started()
+    assert await kube.bound(pods[0]) == "a"
+    await kube.waits(pods[1], "Unschedulable")
