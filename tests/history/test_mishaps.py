@@ -52,6 +52,7 @@ async def test_a_cluster_whose_id_another_took_goes_on_saying_so(database, clock
         dropped = ours.history.dropped_records
         await run(cluster, name)
         assert await names(cluster) == [] and ours.history.dropped_records > dropped
+    assert (ours.history.is_failing, theirs.history.is_failing) == (True, False)
 
 
 async def test_a_retention_deletes_nothing_of_another_clusters(database, clock, serve, connect):

@@ -177,6 +177,9 @@ async def test_the_export_is_safe_in_a_spreadsheet_and_replays(server, cluster, 
     # Ten workers of an hour, one at a time.
     assert (run["duration"], list(run["queues"])) == (10 * HOUR, ["root.b.y"])
 
+    (tmp_path / "march.csv").write_text(export.replace("2025-03-01 01:00:00", "45717.04167"))
+    assert "submitted: '45717.04167' is not a date" in await fairhorn(None, "simulate", *files, status=1)
+
 
 async def test_pages_skip_and_repeat_nothing(database, clock, serve, connect, fairhorn, monkeypatch):
     server = await serve(history=database)

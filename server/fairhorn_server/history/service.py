@@ -65,6 +65,11 @@ class History(Observer):
     def waiting_records(self) -> int:
         return self._batched_records + sum([books.waiting for books in self._books.values()])
 
+    @property
+    def is_failing(self) -> bool:
+        superseded = (self._superseded.get(rm) == books.registration for rm, books in self._books.items())
+        return bool(self.fault) or any(superseded)
+
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Raises StartupError if the database can never be used. One that is only away is tried again."""
@@ -233,7 +238,6 @@ class History(Observer):
         self._batched_records += batch.size + 1  # so that empty ones cannot pile up either
 
     def _give_up(self, batch: Batch) -> None:
-        """If the resource manager stays with this server, the metric goes on rising."""
         if self._superseded.get(batch.rm) != batch.registration:
             self._superseded[batch.rm] = batch.registration
             log.warning(

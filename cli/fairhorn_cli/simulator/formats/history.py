@@ -10,10 +10,11 @@ from msgspec import Meta, Struct, json
 
 from fairhorn_cli.spreadsheet import from_cell
 from fairhorn_contract.devices import WHOLE, Portion
+from fairhorn_contract.text import quote
 
 from ..model import Job
 from .table import Layout, Table
-from .values import moment, whole
+from .values import is_date, moment, whole
 
 T = TypeVar("T")
 _Amount = Annotated[int, Meta(ge=0)] | Annotated[float, Meta(ge=0, le=2**62)]
@@ -46,7 +47,7 @@ def jobs(table: Table) -> Iterator[tuple[int, Job]]:
         kinds: list[_Tasks] = row.value("tasks", partial(_decoded, list[_Tasks]), [])
         never_ran += not kinds
         name, queue = from_cell(row.text("application")), from_cell(row.text("queue"))
-        submitted, gang = row.value("submitted", moment, 0.0), row.value("gang", whole, 0)
+        submitted, gang = row.value("submitted", _date, 0.0), row.value("gang", whole, 0)
         groups: tuple[str, ...] = row.value("groups", partial(_decoded, tuple[str, ...]), ())
         # A name comes again with each run of a nightly job.
         choices = names.setdefault(name, chain([name], map(partial("{}~{}".format, name), count(2))))
@@ -72,6 +73,13 @@ def jobs(table: Table) -> Iterator[tuple[int, Job]]:
             yield row.line, job
     if never_ran:
         table.source.warn(0, f"applications that never ran are left out: {never_ran}")
+
+
+def _date(text: str) -> float:
+    """A number here is a spreadsheet's count of days, which would pass for seconds."""
+    if not is_date(text):
+        raise ValueError(f"{quote(text)} is not a date such as 2025-03-31 14:00:00")
+    return moment(text)
 
 
 def _portion(resources: Mapping[str, float]) -> Portion | None:

@@ -34,7 +34,7 @@ def families(tallies: Tallies, history: History | None) -> Iterator[bytes]:
         ),
     )
     for name, kind, meaning, value in (
-        ("failing", "gauge", "1 while the history cannot be written.", int(bool(history.fault))),
+        ("failing", "gauge", "1 while the history cannot be written.", int(history.is_failing)),
         ("waiting_records", "gauge", "Records that wait to be written.", history.waiting_records),
         ("dropped_records_total", "counter", "Records that were never written.", history.dropped_records),
     ):
