@@ -4,6 +4,8 @@ import gc
 import random
 import time
 from collections.abc import Callable, Iterator, Mapping
+from itertools import product
+from math import inf
 from typing import Any, NamedTuple
 
 from fairhorn_contract import tags
@@ -16,6 +18,7 @@ from .workloads import configuration
 GPU, NIC = "nvidia.com/gpu", "example.com/nic"
 _HOST = {"vcore": 96_000, "memory": 768 << 30}
 _QUEUES, _APPLICATIONS = 50, 1000
+_ORDERS, _ROUNDS = ("fair", "gpupacking"), 3
 _MODEL = {f"{GPU}.product": "H100"}
 
 
@@ -157,13 +160,17 @@ def longest_call(kind: Kind, nodes: int) -> float:
 
 def main(nodes: int = 5000) -> None:
     gc.disable()  # the service rarely runs full collections either
-    rows, plain = [], dict[str, float]()
+    least: dict[tuple[str, str], float] = {}
+    # In turns, so that a slow minute of the machine does not fall on one kind.
+    for _, order, kind in product(range(_ROUNDS), _ORDERS, KINDS):
+        least[order, kind.name] = min(least.get((order, kind.name), inf), cost(kind, order, nodes))
+        gc.collect()
+    rows = []
     for kind in KINDS:
         row = [kind.name]
-        for order in ("fair", "gpupacking"):
-            seconds = min(cost(kind, order, nodes) for _ in range(2))
-            row += [f"{seconds * 1e6:.0f}", f"{seconds / plain.setdefault(order, seconds):.1f}"]
-            gc.collect()
+        for order in _ORDERS:
+            seconds = least[order, kind.name]
+            row += [f"{seconds * 1e6:.0f}", f"{seconds / least[order, KINDS[0].name]:.1f}"]
         rows.append([*row, f"{longest_call(kind, nodes) * 1000:.0f}"])
         gc.collect()
     gc.enable()

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from functools import lru_cache
-from typing import Annotated, Literal, NamedTuple, TypeVar, cast
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar, cast
 
 import msgspec
 
@@ -185,9 +185,40 @@ def charge_for(part: Mapping[str, int] | None, capacity: Mapping[str, int] | Non
     return min(WHOLE, max(1, max(shares, default=0)))
 
 
+class _Thousandths(Fraction):
+    """Adds as a count does. With plain Fractions the books are a fifth of the cost of placing a part."""
+
+    __slots__ = ("_count",)
+
+    def __init__(self, numerator: int, denominator: int) -> None:
+        self._count = numerator * WHOLE // denominator
+
+    def __add__(self, other: Any) -> Any:
+        if type(other) is _Thousandths:
+            return in_thousandths(self._count + other._count)
+        return in_thousandths(self._count + other * WHOLE) if type(other) is int else super().__add__(other)
+
+    __radd__ = __add__
+
+    def __sub__(self, other: Any) -> Any:
+        if type(other) is _Thousandths:
+            return in_thousandths(self._count - other._count)
+        return in_thousandths(self._count - other * WHOLE) if type(other) is int else super().__sub__(other)
+
+    def __rsub__(self, other: Any) -> Any:
+        return in_thousandths(other * WHOLE - self._count) if type(other) is int else super().__rsub__(other)
+
+    def __mul__(self, other: Any) -> Any:
+        return in_thousandths(self._count * other) if type(other) is int else super().__mul__(other)
+
+    def __truediv__(self, other: Any) -> Any:
+        return self._count / WHOLE / other if type(other) is float else super().__truediv__(other)
+
+
+@lru_cache(maxsize=16384)
 def in_thousandths(count: int) -> int:
     """A charge for parts of devices. It alone may be a Fraction, which is as exact as an int."""
-    return cast("int", Fraction(count, WHOLE)) if count % WHOLE else count // WHOLE
+    return cast("int", _Thousandths(count, WHOLE)) if count % WHOLE else count // WHOLE
 
 
 def exactly(rounded: Mapping[str, int], exact: Mapping[str, float]) -> dict[str, int]:

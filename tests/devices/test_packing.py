@@ -9,7 +9,7 @@ import pytest
 from fairhorn_scheduler import load_config
 from tests.core.chance import seeds
 from tests.core.cluster import Cluster, config
-from tests.devices.terms import GPU, names_of, part
+from tests.devices.terms import GPU, choice, group, inventory, names_of, part, wanting
 
 
 class Machine:
@@ -52,6 +52,26 @@ def test_each_ask_takes_the_node_that_the_rule_names(seed):
             cluster.ask("a", key=f"k{number}", **host, **part(float(gpu)) if 0 < gpu < 1 else {GPU: int(gpu)})
             assert cluster.where(f"k{number}") == best.name
     assert any(each.devices and names_of(each) for each in cluster.placed.values())
+
+
+def test_a_part_finds_a_nearly_full_device_that_is_larger_than_others_of_its_kind():
+    cluster = Cluster(config(nodesortpolicy="gpupacking"))
+    cluster.app("a")
+    cluster.node("small", inventory(group("k", "g", capacity={"memory": 10})))
+    cluster.ask("a", tags=wanting(choice(parts={"k": {"memory": 8}})))
+    cluster.node("large", inventory(group("k", "g", capacity={"memory": 100})))
+    for memory in (92, 8):
+        cluster.ask("a", tags=wanting(choice(parts={"k": {"memory": memory}})))
+    assert cluster.per_node() == {"small": 1, "large": 2}
+
+
+def test_a_part_finds_a_device_that_is_full_only_in_a_capacity_that_it_does_not_take():
+    cluster = Cluster(config(nodesortpolicy="gpupacking"))
+    cluster.app("a")
+    cluster.node("n", inventory(group("k", "g", capacity={"memory": 10, "encoders": 1})))
+    for taken in ({"encoders": 1}, {"memory": 10}):
+        cluster.ask("a", tags=wanting(choice(parts={"k": taken})))
+    assert cluster.running("a") == 2
 
 
 def test_it_is_the_built_in_order():

@@ -1,10 +1,13 @@
 """Parts of counted devices."""
 
 import json
+import operator
 from fractions import Fraction
+from itertools import product
 
 import pytest
 
+from fairhorn_contract.devices import in_thousandths
 from fairhorn_scheduler import ApplicationSpec, AskSpec, Rejected
 from tests.core.cluster import Cluster, config, queue
 from tests.devices.terms import GPU, names_of, part
@@ -165,3 +168,13 @@ def test_a_bad_fraction_is_rejected_with_its_cause(count, text, cause):
     cluster.app("a")
     with pytest.raises(Rejected, match=f"tag fairhorn/fraction.*{cause}"):
         cluster.ask("a", tags={"fairhorn/fraction": text}, **{GPU: count})
+
+
+@pytest.mark.parametrize(
+    "operation", [operator.add, operator.sub, operator.mul, operator.truediv, operator.lt]
+)
+def test_charges_count_like_fractions(operation):
+    pairs = [(in_thousandths(count), Fraction(count, 1000)) for count in (1, 250, 750, -334, 10**20 + 1)]
+    pairs += [(each, each) for each in (3, 0.1, Fraction(1, 3))]
+    for (left, plain_left), (right, plain_right) in product(pairs, repeat=2):
+        assert operation(left, right) == operation(plain_left, plain_right)

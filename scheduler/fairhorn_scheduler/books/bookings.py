@@ -11,7 +11,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from itertools import count, product
 from math import floor
 from sys import maxsize
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from weakref import WeakValueDictionary
 
 from fairhorn_contract.devices import (
@@ -28,6 +28,7 @@ from fairhorn_contract.devices import (
 from ..model.devices import (
     NO_EQUIPMENT,
     Booking,
+    Device,
     Equipment,
     Given,
     Need,
@@ -39,7 +40,8 @@ from ..model.node import Node
 from ..model.resources import Piece, Resources, Room, add, amounts_of, shortfall
 from ..model.shape import Shape
 from ..model.steps import Meter
-from .claims import ClaimSearch, has_enough
+from .claims import ClaimSearch, first_way, has_enough
+from .sizes import Sizes
 
 QUICK_TRIES = 64  # where the search cannot be paused
 MOST_TRIES = 5000
@@ -62,20 +64,28 @@ _NOTHING = Pick(None)
 class DeviceState:
     """Which pieces of some equipment are in use. Nodes in one state share what was worked out for it."""
 
-    def __init__(self, equipment: Equipment, pieces: Resources) -> None:
-        self.equipment, self.pieces = equipment, pieces
+    def __init__(self, equipment: Equipment, pieces: dict[Piece, int]) -> None:
+        self.equipment, self.pieces = equipment, cast("Resources", pieces)
         self.picks: dict[Hashable, Pick] = {}
         self.shared: dict[str, Piece] = {}
         self.open: dict[str, list[Piece]] = {}  # by resource, the counted devices that are used in part
-        opening = [piece for piece in pieces if type(piece) is Piece and piece.opens]
-        for piece in sorted(opening, key=lambda piece: (pieces[piece], len(piece), piece)):  # fullest first
+        self.free_gpu = 0  # in thousandths, and without the whole counted ones
+        self.fullest_first: list[Device] = []  # the named ones
+        opening = [(left, len(each), each) for each, left in pieces.items() if each.opens]
+        for left, _, piece in sorted(opening):  # fullest first
             if piece.grants:
                 self.shared[piece.label] = piece
             else:
                 self.open.setdefault(piece.resources[0], []).append(piece)
-        named = sum([WHOLE - device.used(pieces) for device in equipment.gpus])
-        # In thousandths, and without the whole counted ones.
-        self.free_gpu = named + sum([self.left_over(name) for name in self.open if is_gpu(name)])
+                if left > -WHOLE and is_gpu(piece.resources[0]):
+                    self.free_gpu += WHOLE + left
+        if equipment.devices:
+            used = {
+                each: each.used(self.pieces) if each.seats in pieces else 0
+                for each in equipment.devices.values()
+            }
+            self.fullest_first = sorted(used, key=used.__getitem__, reverse=True)
+            self.free_gpu += WHOLE * len(equipment.gpus) - sum(map(used.__getitem__, equipment.gpus))
 
     def left_over(self, resource: str) -> int:
         """The thousandths that are free on counted devices that are used in part."""
@@ -92,20 +102,25 @@ class Bookings:
         self._equipment: WeakValueDictionary[Hashable, Equipment] = WeakValueDictionary()
         self._states: dict[Hashable, DeviceState] = {}
         self._booked: dict[Hashable, Shape] = {}
+        self._direct: dict[Hashable, Pick] = {}  # those that took no search
         self._remembered = 0
+        self._sizes = Sizes()
+        self.least_free_gpu = self._sizes.least_free_gpu
 
     def equipment(self, inventory: str, models: tuple[tuple[str, str], ...]) -> Equipment:
         if not (inventory or models):
             return NO_EQUIPMENT
-        return self._equipment.get((inventory, models)) or self._equipment.setdefault(
-            (inventory, models), Equipment(parse_inventory(inventory) if inventory else None, models)
-        )
+        if (found := self._equipment.get((inventory, models))) is None:
+            found = Equipment(parse_inventory(inventory) if inventory else None, models)
+            self._equipment[inventory, models] = found
+            self._sizes.note(found)
+        return found
 
     def state(self, node: Node, room: Mapping[str, int]) -> DeviceState:
         state: DeviceState | None = node.device_state
         if state and room is node.room:
             return state
-        used = frozenset([item for item in room.items() if type(item[0]) is Piece and item[1] < 0])
+        used = frozenset([(name, left) for name, left in room.items() if left < 0 and type(name) is Piece])
         state = self._states.get((node.equipment, used))
         if state is None:
             self._make_room()
@@ -235,8 +250,15 @@ class Bookings:
         if need.portion and piece is None:
             return _NOTHING
         device = piece.label if piece else None
-        if not need.claims:
-            return Pick(self._for_state(shape, state, Given(device)))
+        if not need.claims or need.is_one_request:
+            way = first_way(need, state.equipment, state.pieces, state.fullest_first) if need.claims else None
+            if need.claims and way is None:
+                return _NOTHING
+            key = shape, state.equipment, device, way
+            if (pick := self._direct.get(key)) is None:
+                given = Given(device, way.grants(need) if way else None)
+                pick = self._direct[key] = Pick(self._for_state(shape, state, given))
+            return pick
         if not has_enough(need, state.equipment, state.pieces, state.shared):
             return _NOTHING
         search = ClaimSearch(need, state.equipment, state.pieces, state.shared, most_tries)
@@ -272,7 +294,7 @@ class Bookings:
         if self._remembered > _REMEMBERED:
             for state in self._states.values():
                 state.picks.clear()
-            self._states, self._booked, self._remembered = {}, {}, 0
+            self._states, self._booked, self._direct, self._remembered = {}, {}, {}, 0
 
 
 def _fullest(portion: Portion, state: DeviceState, has_a_whole: bool) -> Piece | None:

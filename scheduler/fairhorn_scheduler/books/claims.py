@@ -36,6 +36,31 @@ def has_enough(need: Need, equipment: Equipment, room: Mapping[str, int], joinab
     return True
 
 
+class Way(NamedTuple):
+    """To meet an ask of one request."""
+
+    choice: int
+    devices: tuple[Device, ...]
+
+    def grants(self, need: Need) -> tuple[Grant, ...]:
+        choice = need.claims[0].requests[0][self.choice]
+        return tuple(
+            Grant(each.name, choice.resource, choice.part_of(each.group), choice.admin, choice=self.choice)
+            for each in self.devices
+        )
+
+
+def first_way(need: Need, equipment: Equipment, room: Mapping[str, int], order: list[Device]) -> Way | None:
+    """What the search would find first for one request with no ties. `order` is the fullest first."""
+    for at, choice in enumerate(need.claims[0].requests[0]):
+        options = equipment.options((need, (0, 0, at)), choice)
+        if 0 < options.wanted <= MAX_CLAIM_DEVICES:
+            devices = options.with_room(room, order, options.wanted)
+            if len(devices) == options.wanted:
+                return Way(at, tuple(devices))
+    return None
+
+
 class ClaimSearch:
     """Goes back over earlier picks, so it finds a way if there is one and its tries last.
 

@@ -59,10 +59,11 @@ def _load_with(free_gpu: int) -> float:
     return _AFTER_THE_OTHERS + min(1.0, free_gpu * _LOAD_OF_A_THOUSANDTH)
 
 
-def least_load(shape: Shape) -> float:
+def least_load(shape: Shape, bookings: Bookings) -> float:
     """No node with a lower one has the GPUs for a shape. A named part's charge does not tell what it fits."""
-    is_known = shape.gpu_thousandths and not (shape.need and shape.need.has_named_parts)
-    return _load_with(shape.gpu_thousandths) if is_known else -inf
+    need = shape.need
+    least = bookings.least_free_gpu(need) if need and need.has_named_parts else shape.gpu_thousandths
+    return _load_with(least) if least else -inf
 
 
 def is_spared(node: Node, free: Mapping[str, int], booked: Shape) -> bool:

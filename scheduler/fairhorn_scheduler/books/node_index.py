@@ -6,7 +6,7 @@ node looks again only at the nodes that have changed.
 """
 
 from bisect import bisect_left, insort
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Hashable, Iterator, Mapping, Set
 from math import inf
 from sys import intern
 
@@ -56,17 +56,9 @@ class Block:
             self.missed.clear()
         self.missed[key] = len(self.arrivals)
 
-    def rules_out(self, shape: Shape, key: Hashable, matching: Set[Node] | None, test: _Test | None) -> bool:
-        """Whether it is plain, without looking at every node, that none takes the shape."""
-        amounts = shape.amounts
-        if not excess(self.most_room, amounts):
-            if key not in self.missed:
-                return False
-            for node in self.arrivals[self.missed[key] :]:
-                if node.block is self and covers(node.room, amounts) and _admits(node, shape, matching, test):
-                    return False
-        self.note_miss(key)
-        return True
+    def arrived_since(self, miss: int) -> list[_Rank]:
+        """In order. The other nodes are as they were at that miss."""
+        return sorted([node.rank for node in dict.fromkeys(self.arrivals[miss:]) if node.block is self])
 
 
 def load_of(node: Node, free: Mapping[str, int]) -> float:
@@ -79,6 +71,10 @@ def load_of(node: Node, free: Mapping[str, int]) -> float:
         load += weight * ((capacity - free[name]) / capacity)
     # Rounding keeps equal loads equal when they are sums of different fractions.
     return (load + 4096.0) - 4096.0
+
+
+def _key(shape: Shape, sparing: bool) -> Hashable:
+    return shape.sparing if sparing else shape
 
 
 def _admits(node: Node, shape: Shape, matching: Set[Node] | None, test: _Test | None) -> bool:
@@ -177,7 +173,8 @@ class NodeIndex:
             if sparing is None and self.packs_gpus:
                 return self.first_fit(shape, True) or self.first_fit(shape, False)
             test = self._device_test(shape.plain, bool(sparing))
-            tested, start = (shape.plain, bool(sparing)), (least_load(shape) if self.packs_gpus else -inf,)
+            tested = _key(shape.plain, bool(sparing))
+            start = (least_load(shape, self._bookings) if self.packs_gpus else -inf,)
             blocks = blocks[bisect_left(self._fences, start) :]
         amounts, peers = shape.amounts, shape.peers
         matching = self._attributes.matching(shape.filter) if shape.filter.nodes else None
@@ -185,23 +182,24 @@ class NodeIndex:
             roomy = self.with_room(shape, sparing=bool(sparing))
             return next((node for node in roomy if _admits(node, shape, matching, None)), None)
         # A miss holds for as long as every node that refused the shape, and has not changed, still would.
-        key: Hashable = (
-            shape if peers is None else (shape, sum([each.generation for each in peers.watched()]))
-        )
-        if sparing:
-            key = key, sparing
+        key: Hashable = shape.sparing if sparing else shape
+        if peers is not None:
+            key = shape, bool(sparing), sum([each.generation for each in peers.watched()])
         plain = peers is None and matching is None and test is None
         for block in blocks:
-            if block.missed and (
-                block.missed.get(key) == len(block.arrivals) or block.rules_out(shape, key, matching, test)
-            ):
-                continue
-            ranks: Iterable[_Rank] = block.ranks
-            if test:
-                ranks = (
-                    r for r in block.ranks[bisect_left(block.ranks, start) :] if tested not in r[2].refused
-                )
-            for _, _, node in ranks:
+            ranks, lacks_room = block.ranks, True  # as far as is known, every node of the block does
+            if block.missed:
+                if (miss := block.missed.get(key)) == len(block.arrivals):
+                    continue
+                if excess(block.most_room, amounts):
+                    block.note_miss(key)
+                    continue
+                if miss is not None:
+                    ranks, lacks_room = block.arrived_since(miss), False
+            for _, _, node in ranks[bisect_left(ranks, start) :] if test else ranks:
+                if test and tested in node.refused:
+                    lacks_room = False
+                    continue
                 room = node.room
                 for name, amount in amounts:
                     if room.get(name, 0) < amount:
@@ -210,8 +208,8 @@ class NodeIndex:
                     if (plain and not node.taints) or _admits(node, shape, matching, test):
                         return node
                     self._meter.steps += 1
-            self._meter.steps += len(block.ranks) // 2
-            for name, _ in amounts:
+            self._meter.steps += len(ranks) // 2
+            for name, _ in amounts if lacks_room else ():
                 block.most_room[name] = max([rank[2].room.get(name, 0) for rank in block.ranks])
             block.note_miss(key)
         self._meter.steps += len(self._blocks) // 2
@@ -222,7 +220,7 @@ class NodeIndex:
     ) -> Iterator[Node]:
         """In order, the nodes with unheld room that pass the filter. They may change meanwhile."""
         plain, amounts = shape.plain, shape.amounts
-        key, test = (plain, sparing) if sparing else plain, self._device_test(plain, sparing)
+        key, test = _key(plain, sparing), self._device_test(plain, sparing)
         matching = self._attributes.matching(shape.filter) if shape.filter.nodes else None
         few = next((each for each in (among, matching) if each is not None and len(each) <= _FEW_NODES), None)
         if few is not None:
@@ -242,7 +240,7 @@ class NodeIndex:
                     yield node
 
     def _device_test(self, shape: Shape, sparing: bool) -> _Test | None:
-        pick, tested = self._bookings.pick, (shape, sparing)
+        pick, tested = self._bookings.pick, _key(shape, sparing)
 
         def test(node: Node) -> bool:
             booked, _, in_doubt = pick(shape, node, node.room) if shape.need else (shape, 0, False)

@@ -56,6 +56,9 @@ class Need:
         self.thousandths = sum(least.values())
         self.attributes = sorted({tie.attribute for claim in claims for tie in claim.ties})
         self.has_named_parts = any(choice.parts for choice in choices)
+        self.is_one_request = sum(len(claim.requests) for claim in claims) == len(claims) == 1 and not (
+            claims[0].shared or claims[0].ties
+        )
         self.least: Amounts = amounts_of({name: in_thousandths(each) for name, each in least.items()})
 
 
@@ -115,14 +118,19 @@ class Options(NamedTuple):
     pieces: Mapping[Device, Pieces]  # what it would take of each that is large enough
     wanted: int
 
-    def with_room(self, room: Mapping[str, int]) -> list[Device]:
-        devices = []
-        for device, pieces in self.pieces.items():
-            for piece, amount in pieces:
+    def with_room(self, room: Mapping[str, int], order: Iterable[Device] = (), most: int = 0) -> list[Device]:
+        """By default all, in the node's order."""
+        devices, usable = [], self.pieces
+        for device in order or usable:
+            if device not in usable:
+                continue
+            for piece, amount in usable[device]:
                 if piece in room and room[piece] + piece.size < amount:
                     break
             else:
                 devices.append(device)
+                if len(devices) == most:
+                    break
         return devices
 
 

@@ -69,6 +69,7 @@ class Shape:
         "peers",
         "pieces",
         "required_node",
+        "sparing",
         "stated",
     )
 
@@ -81,6 +82,7 @@ class Shape:
         self.booking: Booking | None = None
         self.pieces: Amounts = ()  # those of the amounts that are devices
         self.peers: PeerRules | None = None
+        self.sparing = object()  # in the node index, stands for it where it must strand no GPUs
         self._plain: Shape | None = None
         self.keys: dict[str, set[str]] = {}  # the scopes of each exclusive key
         if need and need.portion:
