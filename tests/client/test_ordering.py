@@ -1,5 +1,7 @@
 """The client's rules, one race at a time, against the real core with no network."""
 
+import json
+
 import pytest
 
 from fairhorn_proto import si_pb2 as si
@@ -17,6 +19,7 @@ from fairhorn_shims.client import (
     ReleaseRequested,
     Termination,
 )
+from tests.devices.terms import GPU, choice, group, inventory, wanting
 from tests.faults.link import Link
 
 CONFIG = "partitions: [{name: default, queues: [{name: root, submitacl: '*', queues: [{name: %s}]}]}]"
@@ -158,6 +161,25 @@ def test_a_replay_keeps_what_runs_and_the_order_of_what_waits(link):
     assert outcome(link) == []
     link.ledger.release("app", "running")
     assert outcome(link) == [Placed("another", "early", "n")]
+
+
+def test_a_placement_names_its_devices_and_a_replay_restores_them(link):
+    link.ledger.put_node(Node("gpus", {GPU: 2}, attributes=inventory(group("k", "g0", "g1"))))
+    for key in "ab":
+        ask(link, key, {GPU: 1}, tags={"fairhorn/fraction": f"{GPU}=0.6"})
+    for key in "cd":
+        ask(link, key, {}, tags=wanting(choice()))
+
+    def given():
+        return {each.key: json.loads(each.tags["fairhorn/devices"])[GPU] for each in outcome(link)}
+
+    assert given() == {"a": ["0"], "b": ["1"], "c": ["g0"], "d": ["g1"]}
+    for key in "ac":
+        link.ledger.release("app", key)
+    link.register()
+    ask(link, "e", {GPU: 1}, tags={"fairhorn/fraction": f"{GPU}=0.6"})
+    ask(link, "f", {}, tags=wanting(choice()))
+    assert given() == {"e": ["0"], "f": ["g0"]}
 
 
 def test_a_replay_does_not_restart_a_declared_runtime_or_lose_the_request_to_stop(link):

@@ -221,3 +221,24 @@ def test_bad_devices_are_rejected_by_name():
         cluster.ask("a", tags=wanting(choice(0)))
     with pytest.raises(Rejected, match="no resources"):
         cluster.ask("a", tags=holding("g0"))
+
+
+def test_two_half_free_named_gpus_are_not_one_and_explain_says_so():
+    def part_of(memory):
+        return wanting(choice(parts={"k": {"memory": memory}}))
+
+    cluster = Cluster(config(root={"properties": {"fairhorn.reservation.patience": "off"}}))
+    cluster.node("n", inventory(group("k", "g0", "g1", capacity={"memory": 80})))
+    for app, count, tags in (
+        ("parts", 2, part_of(48)),
+        ("half", 1, part_of(40)),
+        ("whole", 1, wanting(choice())),
+    ):
+        cluster.app(app)
+        cluster.ask(app, count, tags=tags)
+    why = "parts of different devices do not add up"
+    half, whole = (explain(cluster.scheduler, app)[0] for app in ("half", "whole"))
+    for answer in (half, whole):
+        assert f"0.8 {GPU} is free on 2 devices that other work has a part of, and {why}" in answer.summary
+    assert half.resources == half.causes[0].shortfall == {GPU: 0.5}
+    assert [why in each.message for each in waiting(cluster.scheduler)] == [True, False]

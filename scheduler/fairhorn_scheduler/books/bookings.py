@@ -104,8 +104,7 @@ class Bookings:
         self._booked: dict[Hashable, Shape] = {}
         self._direct: dict[Hashable, Pick] = {}  # those that took no search
         self._remembered = 0
-        self._sizes = Sizes()
-        self.least_free_gpu = self._sizes.least_free_gpu
+        self.sizes = Sizes()
 
     def equipment(self, inventory: str, models: tuple[tuple[str, str], ...]) -> Equipment:
         if not (inventory or models):
@@ -113,7 +112,7 @@ class Bookings:
         if (found := self._equipment.get((inventory, models))) is None:
             found = Equipment(parse_inventory(inventory) if inventory else None, models)
             self._equipment[inventory, models] = found
-            self._sizes.note(found)
+            self.sizes.note(found)
         return found
 
     def state(self, node: Node, room: Mapping[str, int]) -> DeviceState:

@@ -62,7 +62,7 @@ def _load_with(free_gpu: int) -> float:
 def least_load(shape: Shape, bookings: Bookings) -> float:
     """No node with a lower one has the GPUs for a shape. A named part's charge does not tell what it fits."""
     need = shape.need
-    least = bookings.least_free_gpu(need) if need and need.has_named_parts else shape.gpu_thousandths
+    least = bookings.sizes.least_free_gpu(need) if need and need.has_named_parts else shape.gpu_thousandths
     return _load_with(least) if least else -inf
 
 

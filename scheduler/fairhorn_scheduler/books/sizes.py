@@ -1,8 +1,8 @@
-"""How much of a node's GPUs must be free for claims that take parts, whichever node it is."""
+"""What claims for parts of devices take at the least, whichever node they go to."""
 
 from weakref import WeakKeyDictionary
 
-from fairhorn_contract.devices import WHOLE, Choice, is_gpu
+from fairhorn_contract.devices import WHOLE, Choice, charge_for, is_gpu
 
 from ..model.devices import Equipment, Need
 
@@ -33,6 +33,13 @@ class Sizes:
             requests = [request for claim in need.claims if not claim.shared for request in claim.requests]
             least = self._least[need] = max([min(map(self._least_for, each)) for each in requests], default=0)
         return least
+
+    def least_charge(self, choice: Choice) -> int:
+        """In thousandths, for one of its devices. A kind that no node has had counts as whole."""
+        largest = self._largest or {}
+        return min(
+            [charge_for(part, largest.get(kind)) for kind, part in choice.parts.items()], default=WHOLE
+        )
 
     def _least_for(self, choice: Choice) -> int:
         if choice.admin or not is_gpu(choice.resource) or self._largest is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from fairhorn_contract.devices import WHOLE, Choice, in_thousandths
@@ -14,7 +15,7 @@ from ...model.demand import Job, choosy_budgets, choosy_limits
 from ...model.devices import Need
 from ...model.limit import Limit
 from ...model.node import Node
-from ...model.resources import Amounts, Resources, Room, covers
+from ...model.resources import Amounts, Resources, Room, covers, without_models
 from ...model.shape import Shape
 from ...model.steps import Steps
 from ...plan.budgets import blocking_budget
@@ -110,16 +111,42 @@ def is_free_only_in_parts(bookings: Bookings, pool: Pool, name: str, wanted: int
     )
 
 
+def charge_to_show(bookings: Bookings, shape: Shape) -> Resources:
+    """A waiting part of a named device counts as on the largest of its kind, where the books have 0.001."""
+    charge = without_models(shape.charge)
+    for claim in shape.need.claims if shape.need else ():
+        for choice, *others in () if claim.shared else claim.requests:
+            if choice.parts and not (others or choice.admin or choice.count == "all"):
+                more = choice.count * (bookings.sizes.least_charge(choice) - 1)
+                charge[choice.resource] += in_thousandths(more)
+    return charge
+
+
+def _left_on_named(shape: Shape, node: Node, room: Mapping[str, int]) -> tuple[str, list[int]]:
+    """The first resource of a shape's claims, and what is free of each such device that is used in part."""
+    name = next(iter(shape.need.named if shape.need else ()), "")
+    named = [each for group, some in node.equipment.groups if name in group.resources for each in some]
+    return name, [WHOLE - used for each in named if 0 < (used := each.used(room)) < WHOLE]
+
+
+def is_claimed_only_in_parts(bookings: Bookings, pool: Pool, shape: Shape) -> bool:
+    """Where no node has a shape's named devices free: whether one has that much on several of them."""
+    charge = charge_to_show(bookings, shape)
+    found = (_left_on_named(shape, node, free) for node, free, _ in pool.free_kinds)
+    return any(len(left) > 1 and sum(left) >= WHOLE * charge.get(name, 1) for name, left in found)
+
+
+def _in_parts(name: str, thousandths: int, devices: int) -> str:
+    free, where = phrases.amounts({name: in_thousandths(thousandths)}), phrases.counted(devices, "device")
+    return f"; {free} is free on {where} that other work has a part of, and {NO_WHOLE_FROM_PARTS}"
+
+
 def scattered(bookings: Bookings, node: Node, lack: Resources) -> str:
     """A clause, if a node lacks whole devices and has parts of some free."""
     state = bookings.state(node, node.free)
     for name in lack:
         if left := state.left_over(name):
-            devices = phrases.counted(
-                sum(node.free[piece] > -piece.size for piece in state.open[name]), "device"
-            )
-            free = phrases.amounts({name: in_thousandths(left)})
-            return f"; {free} is free on {devices} that other work has a part of, and {NO_WHOLE_FROM_PARTS}"
+            return _in_parts(name, left, sum(node.free[piece] > -piece.size for piece in state.open[name]))
     return ""
 
 
@@ -139,4 +166,5 @@ def lack_of_devices(bookings: Bookings, shape: Shape, node: Node, room: Room) ->
             total = phrases.amounts({name: in_thousandths(state.left_over(name))})
             text += f": the most on one device is {phrases.amounts({name: in_thousandths(most)})}"
             text += f"; {total} is free in all, but {NO_WHOLE_FROM_PARTS}" * (state.left_over(name) > most)
-    return text
+    name, left = _left_on_named(shape, node, room)
+    return text + (_in_parts(name, sum(left), len(left)) if len(left) > 1 else "")

@@ -16,7 +16,7 @@ from ...plan.eviction import EvictionSearch
 from . import budgets, phrases
 from .answers import Cause, Explanation, Reason
 from .causes import causes_of, gang_causes, is_hopeless
-from .devices import given_text
+from .devices import charge_to_show, given_text
 from .estimates import FOR_A_QUESTION, NEVER, NO_BUDGET, NO_RUNTIMES, NO_SLOT, Estimate, Estimates
 from .holds import hold_causes
 from .position import place_in_line
@@ -159,7 +159,7 @@ class _Inquiry:
             f"Waiting: {causes[0].message}{more}.",
             ask.key,
             count=len(lot.asks),
-            resources=without_models(ask.shape.charge),
+            resources=charge_to_show(partition.bookings, ask.shape),
             causes=tuple(causes),
             place_in_line=place_in_line(ask),
             line_length=sum(each.waiting for each in app.queue.apps.values() if not each.is_held),

@@ -20,7 +20,6 @@ from ...model.resources import (
     add,
     covers,
     shortfall,
-    total_of,
     without_pieces,
 )
 from ...model.shape import Shape
@@ -175,7 +174,9 @@ def _gang(survey: Survey, asks: tuple[Ask, ...], left_out: list[Ask], trial: Tri
     node = tally.closest
     short = _short(survey.partition.bookings, tally, node, shape, trial.free(node)) if node else None
     next_one = short or _no_candidates(survey, shape, tally)
-    lack = total_of(ask.shape.charge for ask in left_out)
+    lack: Resources = {}
+    for each, members in Counter(ask.shape for ask in left_out).items():
+        add(lack, devices.charge_to_show(survey.partition.bookings, each).items(), members)
     message = (
         f"the nodes have room for {len(asks) - len(left_out)} of its gang's {len(asks)} members; "
         f"for the next, which needs {devices.size_text(shape)}: {next_one.message}"
@@ -242,7 +243,9 @@ def _no_candidates(survey: Survey, shape: Shape, tally: _Tally) -> Cause:
         return Cause(Reason.NODES, message, ", or ".join(tally.remedies), required)
     message = phrases.joined(tally.ruled_out) if tally.ruled_out else why_never(survey, shape, "it")
     remedy = ", or ".join([f"add a suitable node with {devices.size_text(shape)}", *tally.remedies])
-    return Cause(Reason.NODES, message, remedy, shortfall=dict(shape.charge))
+    return Cause(
+        Reason.NODES, message, remedy, shortfall=devices.charge_to_show(survey.partition.bookings, shape)
+    )
 
 
 def _short(bookings: Bookings, tally: _Tally, node: Node, shape: Shape, free: Room) -> Cause | None:
@@ -269,6 +272,6 @@ def _short(bookings: Bookings, tally: _Tally, node: Node, shape: Shape, free: Ro
         remedies = [f"wait for {awaited} to be released on {node.id}", larger]
     clause += f", and {no_devices}" if lack and no_devices else devices.scattered(bookings, node, lack)
     if no_devices and shape.need:
-        add(lack, shape.need.least)
+        add(lack, shortfall(dict(shape.amounts), devices.charge_to_show(bookings, shape).items()).items())
     remedy = ", or ".join(filter(None, [*remedies, *tally.remedies]))
     return Cause(Reason.NODES, phrases.joined([*tally.ruled_out, clause]), remedy, node.id, lack)

@@ -133,7 +133,8 @@ def _crowded_out(survey: Survey, shape: Shape) -> Verdict:
         return _HELD
     if shape.need and not devices.places_for(bookings, shape, pool.free_kinds, 1):
         where = f"its required node {required} does not have" if required else "no suitable node has"
-        return Reason.NODES, f"{where} {devices.size_text(shape)} free"
+        why = f", as {devices.NO_WHOLE_FROM_PARTS}" * devices.is_claimed_only_in_parts(bookings, pool, shape)
+        return Reason.NODES, f"{where} {devices.size_text(shape)} free{why}"
     if shape.peers and pool.free.holds(shape.amounts) and _is_ruled_out_by_holds(survey, shape):
         return _HELD
     if shape.peers and pool.free.holds(shape.amounts) and (rules := _objecting_rules(survey, pool, shape)):
