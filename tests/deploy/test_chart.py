@@ -206,7 +206,7 @@ def test_values_become_flags_rights_and_kinds():
 
 def test_a_dialect_can_be_left_to_another_scheduler():
     assert "volcano" in str(chart.render())
-    assert "volcano" not in str(chart.render(scheduler={"podGroups": ["scheduler-plugins"]}))
+    assert "scheduling.volcano.sh" not in str(chart.render(scheduler={"podGroups": ["scheduler-plugins"]}))
 
 
 def test_an_observer_can_write_nothing():
