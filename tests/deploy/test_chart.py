@@ -205,7 +205,7 @@ def test_values_become_flags_rights_and_kinds():
 
 
 def test_a_dialect_can_be_left_to_another_scheduler():
-    assert "volcano" in str(chart.render())
+    assert "scheduling.volcano.sh" in str(chart.render())
     assert "scheduling.volcano.sh" not in str(chart.render(scheduler={"podGroups": ["scheduler-plugins"]}))
 
 
