@@ -1,8 +1,13 @@
 """Maxima, guarantees and limits by model."""
 
+import random
+
 from tests.core.cluster import Cluster, config, constraints, having, queue
 from tests.devices.terms import GPU, choice, group, inventory, model, part, wanting
+from tests.devices.world import DeviceWorld
 from tests.insight.asking import explain, waiting
+from tests.planner.jobs import stream
+from tests.planner.world import HOUR, MINUTE
 
 H100 = f"{GPU}@H100"
 ONLY_H100 = constraints(nodes=[having(f"{GPU}.product", "H100")])
@@ -95,3 +100,13 @@ def test_a_zero_for_a_model_binds_by_itself():
         cluster = cluster_of(barred)
         cluster.ask("a", 8, **{GPU: 1})
         assert cluster.per_node() == {"T4": 4}
+
+
+def test_an_older_stream_of_parts_does_not_starve_work_at_a_maximum_of_a_model():
+    world = DeviceWorld(queue("org", queue("a"), max={"gpu@A": 2}))
+    world.equip("n", {"gpu.product": "A"}, gpu=4)
+    rng = random.Random(1)
+    stream(world, "notebooks", "org.a", lambda: rng.uniform(3, 14) * MINUTE, **part(0.2, "gpu"))
+    world.run(15 * MINUTE)
+    (whole,) = world.ask(world.app("train", "org.a"), gpu=1)
+    assert world.run(HOUR, lambda: whole.node)

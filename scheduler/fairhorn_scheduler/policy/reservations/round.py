@@ -77,6 +77,14 @@ class Round:
             return False
         if job.demand.is_pinned:
             return (yield from self._reserve_required_nodes(job))
+        # Only a plan tells which models the job would be charged for, and so whether it waits at a limit.
+        plan = (yield from self.plan(job)) if overtaken and job.demand.limits else None
+        if (
+            plan
+            and (full := self._full_for(job, plan))
+            and (yield from self._reserve_headroom(job, full, True))
+        ):
+            return True
         return (yield from self._reserve_beyond_cap(job) if overtaken else self._reserve_nodes(job))
 
     def hold(self, job: Job, holding: Holding, tier: Tier = Tier.ORDINARY) -> Reservation:
