@@ -242,3 +242,11 @@ def test_two_half_free_named_gpus_are_not_one_and_explain_says_so():
         assert f"0.8 {GPU} is free on 2 devices that other work has a part of, and {why}" in answer.summary
     assert half.resources == half.causes[0].shortfall == {GPU: 0.5}
     assert [why in each.message for each in waiting(cluster.scheduler)] == [True, False]
+
+
+def test_a_gang_is_packed_where_giving_each_member_the_first_devices_would_not_do():
+    cluster = Cluster(config())
+    cluster.node("n", inventory(group("k", "g0", "g1"), group("k", "g2", capacity={"memory": 2})))
+    cluster.gang("pair", 2)
+    cluster.ask("pair", 2, tags=wanting(choice(2, parts={"k": {"memory": 1}})))
+    assert sorted(map(names_of, cluster.placed.values())) == [["g0", "g2"], ["g1", "g2"]]

@@ -59,6 +59,10 @@ class Need:
         self.is_one_request = sum(len(claim.requests) for claim in claims) == len(claims) == 1 and not (
             claims[0].shared or claims[0].ties
         )
+        # Whether giving like asks their devices in turn fits as many as any way does.
+        self.counts_in_turn = not claims or (
+            self.is_one_request and len(choices) == 1 and not (choices[0].parts and choices[0].count != 1)
+        )
         self.least: Amounts = amounts_of({name: in_thousandths(each) for name, each in least.items()})
 
 

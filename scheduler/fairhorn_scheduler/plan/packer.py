@@ -178,7 +178,10 @@ class Packer:
     def _pack_all(self, kinds: Kinds, size: int) -> Steps[Plan | Refusal]:
         for shape, alike in kinds.items():
             if missing := (yield from self._missing(shape, len(alike))):
-                return Refusal(shortage=Shortage(shape, missing))
+                may_backtrack = shape.need and not shape.need.counts_in_turn and size <= BACKTRACKING_MEMBERS
+                # With room for none, no other choice of devices helps.
+                is_sure = missing == len(alike) or not may_backtrack
+                return Refusal(shortage=Shortage(shape, missing) if is_sure else None)
         if lead := self._lead(kinds):
             outcome = yield from self._pack_in_a_domain(kinds, size, lead)
             if isinstance(outcome, Plan) or outcome.shortage:
