@@ -6,6 +6,8 @@ from fractions import Fraction
 
 import pytest
 
+from benchmarks import packing
+from fairhorn_cli.simulator.model import Job, Node
 from fairhorn_scheduler import load_config
 from tests.core.chance import seeds
 from tests.core.cluster import Cluster, config
@@ -72,6 +74,12 @@ def test_a_part_finds_a_device_that_is_full_only_in_a_capacity_that_it_does_not_
     for taken in ({"encoders": 1}, {"memory": 10}):
         cluster.ask("a", tags=wanting(choice(parts={"k": taken})))
     assert cluster.running("a") == 2
+
+
+def test_the_benchmark_shows_whole_nodes_kept_free():
+    nodes = [Node(name, {GPU: 8, "vcore": 64}) for name in "ab"]
+    jobs = [Job(name="", submit=0, runtime=1, resources={GPU: gpus, "vcore": gpus}) for gpus in (1, 1, 8)]
+    assert [packing.allocated(order, nodes, jobs) for order in ("fair", "gpupacking")] == [2, 10]
 
 
 def test_it_is_the_built_in_order():
