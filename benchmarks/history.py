@@ -9,6 +9,7 @@ import statistics
 import sys
 import tempfile
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -42,8 +43,8 @@ _START, _DAYS = 1_740_787_200 + 5 * 3600, 30  # not at midnight, so that both en
 _NewDatabase = Callable[[], str]
 
 
-async def start_and_end(workload: Workload, history: str) -> tuple[float, float]:
-    """Places, releases and stores every ask. Gives allocations a second, and CPU seconds for each."""
+async def start_and_end(workload: Workload, history: str) -> tuple[float, float, float]:
+    """Gives allocations a second, and the CPU µs to place each, and to place, release and store it."""
     requests, total = ask_requests(workload.jobs), sum(job.count for job in workload.jobs)
     async with driving(workload, flags=["--history", history]) as driver:
 
@@ -57,13 +58,13 @@ async def start_and_end(workload: Workload, history: str) -> tuple[float, float]
         start, cpu = time.perf_counter(), driver.server.cpu_seconds()
         await driver.send(requests)
         await driver.until_placed(total)
-        rate = total / (time.perf_counter() - start)
+        rate, placing = total / (time.perf_counter() - start), driver.server.cpu_seconds() - cpu
         for part in in_batches(driver.placements()):
             await driver.release(part)
         await driver.send(ask_requests([replace(workload.jobs[0], count=1)]))
         await driver.until_placed(total + 1)
         await write()
-        return rate, (driver.server.cpu_seconds() - cpu) / total
+        return rate, placing / total * 1e6, (driver.server.cpu_seconds() - cpu) / total * 1e6
 
 
 async def scheduling(databases: dict[str, _NewDatabase], scale: float) -> None:
@@ -73,28 +74,19 @@ async def scheduling(databases: dict[str, _NewDatabase], scale: float) -> None:
         workload = replace(
             workload, jobs=[replace(job, count=max(1, int(job.count * scale))) for job in workload.jobs]
         )
-        # A shared machine's speed drifts, so the cases take turns.
-        rounds = [
-            {place: await start_and_end(workload, new()) for place, new in places.items()}
-            for _ in range(_ROUNDS)
-        ]
+        # A shared machine's speed drifts, so the cases take turns, and a different one goes first each time.
+        rounds, order = [], deque(places)
+        for _ in range(_ROUNDS):
+            rounds.append({place: await start_and_end(workload, places[place]()) for place in order})
+            order.rotate()
         for place in places:
-            rate, cpu = (statistics.median(each[place][n] for each in rounds) for n in (0, 1))
-            of_rate, of_cpu = (
-                statistics.median(each[place][n] / each["off"][n] for each in rounds) for n in (0, 1)
-            )
-            rows.append([name, place, f"{rate:,.0f}", f"{of_rate:.0%}", f"{cpu * 1e6:.1f}", f"{of_cpu:.0%}"])
-    print_table(
-        [
-            "Workload",
-            "History",
-            "Allocations a second",
-            "Of off",
-            "CPU µs to place, release and store",
-            "Of off",
-        ],
-        rows,
-    )
+            rows.append([name, place])
+            for n, style in enumerate((",.0f", ".1f", ".1f")):
+                figure = statistics.median(each[place][n] for each in rounds)
+                ratio = statistics.median(each[place][n] / each["off"][n] for each in rounds)
+                rows[-1].append(f"{figure:{style}} ({ratio:.0%})")
+    titles = ["Workload", "History", "Allocations a second", "CPU µs to place", "To place, release and store"]
+    print_table(titles, rows)
 
 
 def month(applications: int) -> Iterator[Batch]:

@@ -38,6 +38,13 @@ def test_nodes_are_blamed_only_for_the_members_that_it_lacks():
     assert cluster.running("g") == 4
 
 
+def test_a_replacement_is_no_larger_than_a_first_member():
+    cluster = spent_by_a_gang()
+    cluster.release("g", "g-1")
+    cluster.ask("g", gpu=8)
+    assert (cluster.running("g"), reasons(cluster)) == (3, [(Reason.BUDGET, 1)])
+
+
 def test_replacements_end_with_the_last_of_the_first_members():
     cluster = spent_by_a_gang()
     cluster.ask("g", 20, gpu=1)

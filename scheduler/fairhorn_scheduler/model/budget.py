@@ -158,7 +158,7 @@ def bill_of(asks: Sequence[Ask], spares: Sequence[Ask] = (), booked: Sequence[Sh
     counted = {name for name in cost if cost[name] or any(shape.varies_in(name) for shape in kinds)}
     if not (budgets := tuple(budget for budget in budgets if not counted.isdisjoint(budget.total))):
         return None
-    is_waived = app.gang is not None and app.gang.is_short and app.gang.includes(asks[0])
+    is_waived = app.gang is not None and app.gang.is_short and app.gang.could_lack(asks[0])
     return Bill(budgets, amounts_of(cost), amounts_of(held), is_waived)
 
 

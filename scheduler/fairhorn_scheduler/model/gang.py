@@ -22,6 +22,7 @@ class Gang:
         self.started = False
         self.members: dict[Ask, None] = {}  # placed, and not stopping
         self.founders: set[Ask] = set()  # the members that it started with
+        self.first_sizes: set[Amounts] = set()  # their charges
         self.is_short = False  # `lacks_members`, as the line last took it in
         self.starters: dict[Ask, None] = {}  # waiting to start it, whether or not they are in line yet
 
@@ -40,6 +41,12 @@ class Gang:
         if not self.started:
             return self.is_binding and bool(self.members)
         return len(self.members) < self.size and not self.members.keys().isdisjoint(self.founders)
+
+    def could_lack(self, ask: Ask) -> bool:
+        """A gang that began with cores alone does not lack a member with GPUs."""
+        charge = ask.terms.shape.charge
+        is_alike = not self.started or any(covers(dict(size), charge) for size in self.first_sizes)
+        return is_alike and self.includes(ask)
 
     def includes(self, ask: Ask) -> bool:
         return not self.uses_placeholders or bool(ask.terms.spec.task_group)

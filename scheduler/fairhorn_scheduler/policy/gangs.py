@@ -62,6 +62,7 @@ class Gangs(Policy):
         gang = _gang_of(app)
         if not gang.started and gang.is_whole_with(()):
             gang.started, gang.founders = True, set(gang.members)
+            gang.first_sizes = {ask.terms.shape.charge for ask in gang.members}
             if gang.uses_placeholders and gang.total:
                 gang.size = len(gang.members)
                 self.commit.transition(app, Event.STARTED)
