@@ -164,7 +164,10 @@ def _applications(partition: Partition) -> None:
         )
         _same(f"the slot of {app.id}", app.has_slot, app.counts_as_running())
         in_line = [ask for group in app.groups.values() for ask in group.asks]
-        _same(f"the waiting asks of {app.id}", Counter([*app.withheld(), *in_line]), Counter(waiting))
+        own = [ask for ask in in_line if ask is not app.stand_in]
+        _same(f"the waiting asks of {app.id}", Counter([*app.withheld(), *own]), Counter(waiting))
+        if app.stand_in:
+            _same(f"what {app.id} has in line or placed before its admission", [*own, *placed], [])
         is_paused = any(queue.settings.paused and not queue.draining for queue in app.queue.path_up)
         _same(f"whether {app.id} is held", app.is_held, app.override.held or is_paused)
         if app.is_held:
@@ -233,7 +236,7 @@ def _budgets(partition: Partition) -> None:
         for name in budget.total:
             _same(f"what is promised of {budget}", budget.promised(name, tick), max(0, promised.get(name, 0)))
         _same_amounts(f"what is carried over {budget}", budget.carried, carried)
-        bills = {held: bill_held_by(held) for held in partition.reservations if held.tier is not Tier.VACANCY}
+        bills = {held: bill_held_by(held) for held in partition.reservations if not held.awaits_asks}
         _same(
             f"who holds {budget}",
             set(budget.reserved_for),
@@ -245,17 +248,18 @@ def _budgets(partition: Partition) -> None:
 def _reservations(partition: Partition) -> None:
     by_app = {held for app in partition.apps.values() for held in app.reservations}
     _same("the reservations", set(partition.reservations), by_app)
-    by_ask = {ask.reservation for ask in partition.all_asks() if ask.reservation}
+    stand_ins = [app.admission.stand_in for app in partition.apps.values() if app.admission]
+    by_ask = {ask.reservation for ask in (*partition.all_asks(), *stand_ins) if ask.reservation}
     _same("the reservations of asks", by_ask, by_app)
     holds = {(node, held) for node in partition.nodes.values() for held in node.holds}
     _same("the holds on nodes", holds, {(node, held) for held in by_app for node in held.nodes})
     _same("the held nodes", set(partition.ledger.held_nodes), {node for node, _ in holds})
     _same("the holders", sum(partition.ledger.holding_standings.values()), sum(bool(r.nodes) for r in by_app))
     for held in by_app:
-        if held.assignments and held.is_intact:
+        if held.assignments and held.is_intact and held.tier is not Tier.ADMISSION:
             planned = total_of(each.shape.charge for each in held.assignments)
             _same_amounts(f"the size of a reservation of {held.app.id}", dict(held.total), planned)
-        if held.tier is not Tier.VACANCY:
+        if not held.awaits_asks:
             _same("reserved asks that do not wait", [ask.key for ask in held.asks if not ask.is_waiting], [])
 
 

@@ -63,6 +63,7 @@ class Partition:
         self.version = 0  # goes up with every change
         self.nodes_version = 0  # when what the empty partition could hold changes
         self.outlook_version = 0  # when work turns up that a reservation cannot wait out
+        self.room_in_sum: dict[object, tuple[int, int]] = {}  # the planner's counts, each with its version
         self.scales_are_stale = False
         self.stale_lanes: dict[Application, None] = {}  # those whose lanes have yet to follow their limits
 

@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from fairhorn_contract import bounds
+from fairhorn_contract.tags import MIN_RESOURCES
 from fairhorn_contract.units import format_resources
 
 from ..config import QueueConfig
@@ -33,6 +34,8 @@ def vet(partition: Partition, spec: ApplicationSpec) -> tuple[ApplicationSpec, A
             raise ValueError(f"the partition has {bounds.MAX_APPLICATIONS} applications, which is the limit")
         queue = partition.queues.leaf_for(_path_for(partition, spec, tags), attach=False)
         if any(spec.placeholder_total.values()):
+            if tags.total:
+                raise ValueError(f"it has placeholders and the tag {MIN_RESOURCES}; use one of them")
             _check_placeholders(spec, tags, queue)
     except ValueError as error:
         raise Rejected(f"application {spec.id!r}: {error}") from None

@@ -4,17 +4,25 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Annotated, NamedTuple
 
-from fairhorn_contract.bounds import MAX_RESOURCE_TYPES
+import msgspec
+
+from fairhorn_contract.bounds import MAX_RESOURCE_TYPES, check_resources
 from fairhorn_contract.overrides import NO_OVERRIDE, Override, parse_override
 from fairhorn_contract.tags import (
+    ADMITTED,
     APPLICATION_CREATION_TIME,
+    APPLICATION_PRIORITY,
     FORCE_CREATE,
     GANG_MIN,
+    MIN_RESOURCES,
     NAMESPACE_GUARANTEED,
     NAMESPACE_MAX_APPLICATIONS,
     NAMESPACE_QUOTA,
+    NEVER,
     OVERRIDE,
+    PREEMPT,
     TOPOLOGY,
 )
 from fairhorn_contract.text import quote
@@ -25,6 +33,17 @@ from fairhorn_scheduler.messages import Rejected
 
 _TRUE = frozenset({"1", "t", "T", "true", "True", "TRUE"})
 _DIGITS = re.compile(r"[0-9]{1,19}")
+_MOMENT = re.compile(r"[0-9]{1,19}(\.[0-9]{1,19})?")
+_Priority = Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)]
+
+
+class DeclaredTotal(NamedTuple):
+    """What an application is admitted for, and with what standing."""
+
+    resources: Mapping[str, int]
+    priority: int
+    may_preempt: bool
+    is_admitted: bool  # already, as before a restart
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +54,7 @@ class AppTags:
     max_applications: int = 0  # zero is unset
     created_at: float | None = None
     gang_min: int = 0  # zero is no gang
+    total: DeclaredTotal | None = None
     topology: Part | None = None
     override: Override = NO_OVERRIDE
 
@@ -51,8 +71,9 @@ def read_app_tags(app_id: str, tags: Mapping[str, str]) -> AppTags:
         quota=_resources(find_tag(tags, NAMESPACE_QUOTA)),
         guaranteed=_resources(find_tag(tags, NAMESPACE_GUARANTEED)),
         max_applications=_count(find_tag(tags, NAMESPACE_MAX_APPLICATIONS)),
-        created_at=float(_count(tags.get(APPLICATION_CREATION_TIME))) or None,  # its case matters
+        created_at=_moment(tags.get(APPLICATION_CREATION_TIME)),  # its case matters
         gang_min=_count(gang_min),
+        total=_total(tags),
         override=_override(tags[OVERRIDE]) if OVERRIDE in tags else NO_OVERRIDE,
         topology=_topology(app_id, find_tag(tags, TOPOLOGY)),
     )
@@ -86,6 +107,25 @@ def _topology(app_id: str, text: str | None) -> Part | None:
     except ValueError as error:
         raise Rejected(f"application {quote(app_id)}: tag {TOPOLOGY}: {error}") from None
     return Part(whole.levels, whole.required, whole.preferred)
+
+
+def _total(tags: Mapping[str, str]) -> DeclaredTotal | None:
+    name = MIN_RESOURCES
+    if (text := find_tag(tags, name)) is None:
+        return None
+    try:
+        resources = msgspec.json.decode(text, type=dict[str, int])
+        check_resources(resources)
+        name = APPLICATION_PRIORITY
+        priority = msgspec.json.decode(find_tag(tags, name) or "0", type=_Priority)
+    except (ValueError, msgspec.DecodeError) as error:
+        raise ValueError(f"tag {name}: {error}") from None
+    may_preempt, is_admitted = find_tag(tags, PREEMPT) != NEVER, find_tag(tags, ADMITTED) in _TRUE
+    return DeclaredTotal(resources, priority, may_preempt, is_admitted) if any(resources.values()) else None
+
+
+def _moment(text: str | None) -> float | None:
+    return (float(text) or None) if text and _MOMENT.fullmatch(text) else None
 
 
 def _count(text: str | None) -> int:

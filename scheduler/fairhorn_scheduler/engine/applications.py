@@ -41,7 +41,7 @@ def add(commit: Committer, spec: ApplicationSpec) -> None:
     partition.apps[spec.id] = queue.apps[spec.id] = app
     if partition.record.is_kept:
         partition.record.add(ApplicationAdded(partition.name, spec.id, queue.path, spec))
-    if tags.gang_min or any(spec.placeholder_total.values()):
+    if tags.gang_min or tags.total or any(spec.placeholder_total.values()):
         commit.declare_gang(app, tags)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from fairhorn_contract import bounds
-from fairhorn_contract.tags import CLAIMS, CONSTRAINTS, FRACTION, STOPPING, TRUE
+from fairhorn_contract.tags import CLAIMS, CONSTRAINTS, FRACTION, GANG_MIN, MIN_RESOURCES, STOPPING, TRUE
 
 from ..config.app_tags import AppTags
 from ..messages import AppState, AskSpec, Placed, Rejected, Termination
@@ -146,7 +146,7 @@ class AskIntake:
         if spec.placeholder and app.gang and not app.gang.uses_placeholders:
             raise Rejected(
                 f"allocation {key!r} is a placeholder, and application {app.id!r} has the tag "
-                "fairhorn/gang-min; use one of them"
+                f"{GANG_MIN} or {MIN_RESOURCES}; use one of them"
             )
         if not is_placed:
             terms.check_runtime(key, app.queue.path, app.queue.settings)

@@ -96,7 +96,7 @@ class Committer:
             hook(ask)
 
     def reshape(self, ask: Ask, shape: Shape) -> None:
-        """Change how an ask relates to its peers; its amounts stay."""
+        """Change which nodes an ask may have, such as by how it relates to its peers; its amounts stay."""
         if not (ask.node or ask.foreign) and ask.app.gang_in_line:
             self.line.withdraw_gang(ask.app)  # it comes back once, for all its members
             self.partition.changes.gang_changed(ask.app)
@@ -108,6 +108,10 @@ class Committer:
 
     def start(self, plan: Plan) -> None:
         app = plan.assignments[0].ask.app
+        if app.stand_in:
+            for hook in self.hooks.admitted:
+                hook(app, plan)
+            return
         for ask, node, booked in sorted(plan.assignments, key=lambda each: line_order(each.ask)):
             self.place(ask, node, booked)
         self.partition.meter.steps += 16 * len(plan.assignments)

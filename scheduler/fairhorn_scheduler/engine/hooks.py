@@ -7,6 +7,7 @@ from typing import Any
 
 from ..books.partition import Partition
 from ..line.line import Line
+from ..policy.admissions import Admissions
 from ..policy.backfill import Backfill
 from ..policy.base import Commit, Policy
 from ..policy.budgets import Budgets
@@ -23,10 +24,11 @@ from ..policy.reservations.policy import Reservations
 from ..policy.runtimes import Runtimes
 from ..policy.vacancies import Vacancies
 
-# Called in this order: a gang counts its members before vacancies are filled or placeholders swapped, and
-# an application's state follows from all of those. In a review, a job gets its chance to pass, then to
-# preempt, and only then to reserve.
+# Called in this order: an application is admitted before its gang lines up, a gang counts its members before
+# vacancies are filled or placeholders swapped, and an application's state follows from all of those. In a
+# review, a job gets its chance to pass, then to preempt, and only then to reserve.
 POLICIES: tuple[type[Policy], ...] = (
+    Admissions,
     Gangs,
     Vacancies,
     PlaceholderSwaps,
@@ -62,6 +64,7 @@ class Hooks:
         self.leaving = of(Policy.leaving)
         self.removed = of(Policy.removed)
         self.gang_declared = of(Policy.gang_declared)
+        self.admitted = of(Policy.admitted)
         self.gang_changed = of(Policy.gang_changed)
         self.state_changed = of(Policy.state_changed)
         self.retired = of(Policy.retired)

@@ -102,6 +102,8 @@ class Waker:
                     demand.refusal = refusal._replace(shortage=Shortage(shape, missing - gained[shape.plain]))
                 else:
                     self._wake(demand)
+            elif demand.is_divisible:
+                self._wake(demand)
             elif demand.is_gang:
                 # Its members change what their fellows' rules see, so only the rest is a sure test.
                 shapes = [shape.plain for shape in demand.shapes() if covers(most_free, shape.amounts)]

@@ -18,6 +18,7 @@ from .resources import Amounts, Resources, add, total_of
 if TYPE_CHECKING:
     from fairhorn_contract.topology import Part
 
+    from .admission import Admission
     from .clock import Timer
     from .demand import Group
     from .gang import Gang, Placeholders
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from .topology import Members, PartKey
 
 _LOGGED_STATES = 32
+_DEFAULT_TIMEOUT = 15 * 60.0
 
 
 class Event(IntEnum):
@@ -58,6 +60,7 @@ NEXT_STATE: Final = {
 class Application(Contender):
     __slots__ = (
         "accounts",
+        "admission",
         "asks",
         "books",
         "charged_group",
@@ -108,6 +111,7 @@ class Application(Contender):
         self.peak: Resources = {}  # brought up to date before usage falls
         self.groups: dict[Hashable, Group] = {}
         self.gang: Gang | None = None
+        self.admission: Admission | None = None  # until no more room is held for its total
         self.placeholders: Placeholders | None = None
         self.topology: Part | None = None
         self.parts: dict[PartKey, Members] = {}
@@ -137,12 +141,22 @@ class Application(Contender):
         return self.spec.id
 
     @property
+    def placeholder_timeout(self) -> float:
+        """For how long room is kept for asks that have yet to come."""
+        return self.spec.placeholder_timeout if self.spec.placeholder_timeout > 0 else _DEFAULT_TIMEOUT
+
+    @property
     def waiting(self) -> int:
         return len(self.asks) - self.placed
 
     @property
     def gang_in_line(self) -> Group | None:
         return self.groups.get(None)
+
+    @property
+    def stand_in(self) -> Ask | None:
+        """What takes its asks' place in line until it is admitted."""
+        return self.admission.stand_in if self.admission and not self.admission.is_granted else None
 
     def drivers(self) -> Collection[Ask]:
         """The allocations that may not end until its other asks have run."""
@@ -178,7 +192,7 @@ class Application(Contender):
 
     def pending(self) -> Resources:
         total = total_of(ask.shape.charge for ask in self.withheld())
-        for group in self.groups.values():
+        for group in () if self.stand_in else self.groups.values():
             add(total, group.lane.demand.total, 1 if group.together else len(group.asks))
         return total
 

@@ -97,7 +97,11 @@ class Demand:
 
     @property
     def is_gang(self) -> bool:
-        return len(self.parts) > 1 or self.parts[0][1] > 1 or bool(self.spares)
+        return len(self.parts) > 1 or self.parts[0][1] > 1 or bool(self.spares) or self.is_divisible
+
+    @property
+    def is_divisible(self) -> bool:
+        return self.parts[0][0].is_divisible
 
     @property
     def is_pinned(self) -> bool:

@@ -23,9 +23,10 @@ class Tier(IntEnum):
     """Room that is held at one tier yields to work of a higher one."""
 
     ORDINARY = 0
-    REQUIRED_NODE = 1
-    VACANCY = 2  # for whatever replaces a gang's lost member
-    NOMINATION = 3  # for work that has preempted
+    ADMISSION = 1  # for the part of its total that an admitted application has yet to use
+    REQUIRED_NODE = 2
+    VACANCY = 3  # for whatever replaces a gang's lost member
+    NOMINATION = 4  # for work that has preempted
 
 
 def _alters_priorities(queue: Queue) -> bool:
@@ -86,7 +87,7 @@ class Asker(NamedTuple):
 class Assignment(NamedTuple):
     ask: Ask
     node: Node
-    booked: Shape | None = None  # with its devices there
+    booked: Shape | None = None  # with its devices there; or this node's portion of a total
 
     @property
     def shape(self) -> Shape:
@@ -135,6 +136,11 @@ class Reservation:
     def holding(self) -> Holding:
         return Holding(self.total, self.limits, self.assignments, self.displaced)
 
+    @property
+    def awaits_asks(self) -> bool:
+        """It holds room for whatever its application asks for next, and not for a job in line."""
+        return self.tier is Tier.VACANCY or self.tier is Tier.ADMISSION
+
     def places(self) -> list[Node | Limit]:
         return [*self.nodes, *self.limits]
 
@@ -144,7 +150,7 @@ class Reservation:
     def yields_to(self, asker: Asker, now: float, node: Node | None = None) -> bool:
         """Whether the asker may use the room held on `node`, or with none given, the headroom."""
         own = asker.reservation
-        if self is own or self in asker.passes or (self.tier is Tier.VACANCY and self.app is asker.app):
+        if self is own or self in asker.passes or (self.app is asker.app and self.awaits_asks):
             return True
         # A reservation gives rights where it holds room. One that holds only headroom must be able to
         # reach nodes too, or it and a junior on the nodes could wait for each other.
@@ -153,6 +159,8 @@ class Reservation:
         )
         if (own.tier if own and meets else asker.tier) > self.tier:
             return True
+        if self.tier is Tier.ADMISSION and asker.app and asker.app.stand_in:
+            return False  # or both could start, and each wait for the other's room
         if self.tier < Tier.VACANCY and (
             asker.standing.outranks(self.standing) or now + asker.standing.span <= self.starts_at < inf
         ):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from copy import copy
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 from weakref import WeakValueDictionary
 
 from fairhorn_contract.constraints import Exclusive, NodeFilter
@@ -73,6 +73,8 @@ class Shape:
         "stated",
     )
 
+    is_divisible: ClassVar[bool] = False
+
     def __init__(self, stated: Amounts, filter: NodeFilter, required_node: str, need: Need | None) -> None:
         self.stated = stated  # the ask's resources, in which a part of a device is 1
         self.amounts = stated  # what it takes of a node's room
@@ -134,6 +136,13 @@ class Shape:
         return False
 
 
+class Total(Shape):
+    """The size of a whole application, which may be divided among nodes in any way."""
+
+    __slots__ = ()
+    is_divisible = True
+
+
 class Shapes:
     """Interns shapes, so that they compare and hash by identity."""
 
@@ -147,6 +156,10 @@ class Shapes:
         return self._known.get(key) or self._known.setdefault(
             key, Shape(amounts, filter, required_node, need)
         )
+
+    def total(self, amounts: Amounts, filter: NodeFilter) -> Shape:
+        key = (Total, amounts, filter)
+        return self._known.get(key) or self._known.setdefault(key, Total(amounts, filter, "", None))
 
     def with_peers(self, shape: Shape, peers: PeerRules | None) -> Shape:
         plain = shape.plain

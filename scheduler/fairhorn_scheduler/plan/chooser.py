@@ -31,7 +31,8 @@ class Offer(NamedTuple):
     booked: Shape | None = None  # the shape with its devices there
 
     def assigned(self, ask: Ask) -> Assignment:
-        return Assignment(ask, self.node, self.booked if self.booked and self.booked.booking else None)
+        differs = self.booked and (self.booked.booking or ask.shape.is_divisible)
+        return Assignment(ask, self.node, self.booked if differs else None)
 
 
 class Ranked(NamedTuple):

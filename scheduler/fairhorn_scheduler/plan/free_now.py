@@ -46,7 +46,7 @@ class FreeNow:
         asker = trial.asker
         own = [asker.reservation] if asker and asker.reservation else []
         if asker and asker.app and asker.app.gang:
-            own += [held for held in asker.app.reservations if held.tier is Tier.VACANCY]
+            own += [held for held in asker.app.reservations if held.awaits_asks]
         self._own = {node: None for held in own for node in held.nodes}
         self._passed = [node for held in asker.passes for node in held.nodes] if asker else []
         self._may_borrow = may_borrow(trial.partition, asker)

@@ -6,6 +6,7 @@ from ..model.demand import Job, Refusal
 from ..model.steps import Steps, within
 from ..model.topology import requires_a_level
 from .chooser import Chooser
+from .division import Division
 from .packer import Packer, Plan
 from .topology.layout import has_topology
 from .topology.packer import DomainPacker
@@ -24,5 +25,8 @@ def pack(
         # A level that is only preferred must not be why a search gives up.
         if outcome or requires_a_level((*job.asks, *job.spares)):
             return outcome or Refusal(gave_up=True)
-    search = Packer(trial, chooser, ceiling or {}).pack(job)
+    if job.demand.is_divisible and not trial.partition.unlimited_node:
+        search = Division(trial, job.asks[0], chooser, job.demand.total).whole()
+    else:
+        search = Packer(trial, chooser, ceiling or {}).pack(job)
     return (yield from within(trial.meter, _MOST_STEPS, search)) or Refusal(gave_up=True)

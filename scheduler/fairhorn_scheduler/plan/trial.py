@@ -174,7 +174,7 @@ class TrialAfterReleases(Trial):
                 self.peers.suppose_gone(ask, ask.node, self._censuses)
 
     def binds(self, held: Reservation, node: Node | None) -> bool:
-        return super().binds(held, node) and not (held.tier is Tier.ORDINARY and self._displaces(held))
+        return super().binds(held, node) and not (held.tier <= Tier.ADMISSION and self._displaces(held))
 
     def lack_under(self, limit: Limit, total: Amounts) -> Resources:
         unheld = Room(limit.unused())

@@ -39,6 +39,7 @@ class Commit(Protocol):
 
     def start(self, plan: Plan) -> None: ...
     def place(self, ask: Ask, node: Node, booked: Shape | None = None) -> None: ...
+    def reshape(self, ask: Ask, shape: Shape) -> None: ...
     def withdraw(self, ask: Ask) -> None: ...
     def evict(
         self, ask: Ask, termination: Termination, message: str, grounds: Grounds | None = None
@@ -150,6 +151,9 @@ class Policy:
 
     def gang_declared(self, app: Application, tags: AppTags) -> None:
         pass
+
+    def admitted(self, app: Application, plan: Plan) -> None:
+        """Its stand-in's turn has come, and there is room for its total."""
 
     def gang_changed(self, app: Application) -> None:
         """Called once for all that has happened to a gang since the last pass, and as soon as it starts."""

@@ -17,7 +17,8 @@ class Gangs(Policy):
     gangs_only = True
 
     def gang_declared(self, app: Application, tags: AppTags) -> None:
-        gang = app.gang = Gang(tags.gang_min, amounts_of(app.spec.placeholder_total))
+        size = tags.gang_min or (1 if tags.total else 0)
+        gang = app.gang = Gang(size, amounts_of(app.spec.placeholder_total))
         gang.members = {ask: None for ask in app.allocations() if gang.includes(ask) and not ask.stopping}
         self._follow_shortage(app)
 
@@ -67,7 +68,10 @@ class Gangs(Policy):
                 gang.size = len(gang.members)
                 self.commit.transition(app, Event.STARTED)
         self._follow_shortage(app)
-        if gang.has_yet_to_start:
+        if stand_in := app.stand_in:
+            if not (app.gang_in_line or app.is_held):
+                self.line.offer_together([stand_in], ())
+        elif gang.has_yet_to_start:
             self._gather(app, gang)
             self._line_up(app, gang)
         elif gang.starters:

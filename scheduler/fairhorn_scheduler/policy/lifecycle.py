@@ -15,7 +15,7 @@ _TAKING_UP_WORK = frozenset({AppState.NEW, AppState.COMPLETING})
 
 class Lifecycle(Policy):
     def arrived(self, ask: Ask) -> None:
-        if ask.app.state in _TAKING_UP_WORK:
+        if ask.app.state in _TAKING_UP_WORK and not ask.app.stand_in:
             self.commit.transition(ask.app, Event.ASKED)
 
     def placed(self, ask: Ask) -> None:

@@ -37,7 +37,7 @@ class Outlasting(Policy):
             self._runtimes.append(self.partition.clock.now - ask.placed_at)
 
     def reserved(self, reservation: Reservation) -> None:
-        if reservation.tier < Tier.VACANCY:
+        if reservation.tier < Tier.VACANCY and not reservation.awaits_asks:
             patience = reservation.app.queue.settings.patience or DEFAULT_SECONDS
             self._look_at[reservation] = reservation.began_at + min(patience, _FIRST_LOOK_SECONDS)
 

@@ -29,7 +29,6 @@ from ..plan.trial import Trial
 from ..record import PlaceholderReplaced
 from .base import Commit, Policy, Review
 
-_DEFAULT_TIMEOUT = 15 * 60.0
 _TRIES_FOR_A_GANG = 20_000  # of a real ask against a placeholder; after that, each ask gets a few
 _FEW_TRIES = 4
 
@@ -45,10 +44,9 @@ class PlaceholderSwaps(Policy):
         self._tries = 0
 
     def gang_declared(self, app: Application, tags: AppTags) -> None:
-        if not tags.gang_min:
-            timeout = app.spec.placeholder_timeout if app.spec.placeholder_timeout > 0 else _DEFAULT_TIMEOUT
+        if not (tags.gang_min or tags.total):
             age = max(0.0, self.partition.clock.now - tags.created_at) if tags.created_at else 0.0
-            app.placeholders = Placeholders(max(0.001, timeout - age))
+            app.placeholders = Placeholders(max(0.001, app.placeholder_timeout - age))
 
     def arrived(self, ask: Ask) -> None:
         app, spec = ask.app, ask.terms.spec

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 
 from ...books.changes import Changes
 from ...books.partition import Partition
+from ...config.app_tags import AppTags
 from ...line.line import Line
 from ...line.walk import walk
+from ...model.application import Application
 from ...model.ask import Ask, age_order
 from ...model.demand import Group, Job, Lane
 from ...model.limit import Limit
@@ -33,6 +35,10 @@ class Reservations(Policy):
     def arrived(self, ask: Ask) -> None:
         if ask.created_at < self._recovery.older_than:
             self._recovery.note(ask)
+
+    def gang_declared(self, app: Application, tags: AppTags) -> None:
+        if app.stand_in:
+            self.arrived(app.stand_in)
 
     def unreserved(self, reservation: Reservation) -> None:
         self._beyond_cap.discard(reservation)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 
 from ...books.partition import Partition
+from ...model.ask import Ask
 from ...model.demand import Job
 from ...model.limit import Limit
 from ...model.node import Node
@@ -158,14 +159,14 @@ class Round:
         return plan is not None
 
     def _reserve_nodes(self, job: Job) -> Steps[bool]:
-        is_gang = len(job.asks) > 1
+        is_gang = _is_gang(job.asks)
         if is_gang and not self._gangs_may_reserve:
             return False
         outranked = self._outranked_by(job.demand.standing)
         kept: Collection[Node] = self._held_nodes
         if outranked:
             kept = {node for held, nodes in self._on_nodes.items() if held not in outranked for node in nodes}
-        is_first_gang = is_gang and self._gangs == sum(len(held.asks) > 1 for held in outranked)
+        is_first_gang = is_gang and self._gangs == sum(_is_gang(held.asks) for held in outranked)
         if len(kept) >= self._most and (self.passed_a_holder or not is_first_gang):
             return False
         # Only the first gang queues behind the holds on the nodes that it needs.
@@ -220,16 +221,20 @@ class Round:
     def _count(self, held: Reservation) -> None:
         if held.tier is Tier.ORDINARY and held.nodes and held not in self._beyond_cap:
             self._on_nodes[held] = held.nodes
-            self._gangs += len(held.asks) > 1
+            self._gangs += _is_gang(held.asks)
             for node in held.nodes:
                 count(self._held_nodes, node, 1)
 
     def _forget(self, held: Reservation) -> None:
         self._rankings.nodes_changed(held.nodes)
         if (nodes := self._on_nodes.pop(held, None)) is not None:
-            self._gangs -= len(held.asks) > 1
+            self._gangs -= _is_gang(held.asks)
             for node in nodes:
                 count(self._held_nodes, node, -1)
+
+
+def _is_gang(asks: tuple[Ask, ...]) -> bool:
+    return len(asks) > 1 or asks[0].shape.is_divisible
 
 
 def _is_overtaken(job: Job, holders: Iterable[Reservation]) -> bool:

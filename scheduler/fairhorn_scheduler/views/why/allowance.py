@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ...books.partition import Partition
 from ...model.application import Application
 from ...model.limit import Limit
-from ...model.reservation import Asker, Reservation, Tier
+from ...model.reservation import Asker, Reservation
 from ...model.resources import Amounts, Resources, add, excess
 from ...plan.limits import headroom, tightest
 from .budgets import BudgetAllowance
@@ -35,7 +35,7 @@ class Allowance:
         self._seated: set[Application] = set()
         self._reserved: dict[Reservation, Stop | None] = {}
         for held in sorted(partition.reservations, key=lambda held: -held.tier):
-            if held.tier is not Tier.VACANCY:
+            if not held.awaits_asks:
                 asker = held.as_asker()._replace(app=held.app)
                 rooms = {limit: self._reserved_room(limit, asker) for limit in held.app.limits}
                 _, self._reserved[held] = _fitting(rooms, held.total, 1)

@@ -25,6 +25,7 @@ from .scarcity import why_never_any
 from .standstill import behind_its_own_driver, held_in_the_way, lasting_work, only_drivers_run
 from .survey import Survey
 from .topology import find_squeeze, requires_a_domain
+from .totals import WHOLE_APPLICATION
 from .work import GangWaits
 
 _LIMITS = (Reason.QUEUE_LIMIT, Reason.USER_LIMIT, Reason.APPLICATION_LIMIT)
@@ -35,7 +36,7 @@ def causes_of(survey: Survey, job: Job, outcome: Plan | Refusal | None = None) -
     partition, app = survey.partition, job.app
     if awaited := awaited_releases(partition, job.reservation):
         return [release_cause(awaited)]
-    who = "this" if len(job.asks) == 1 else "this gang"
+    who = WHOLE_APPLICATION if job.demand.is_divisible else "this" if len(job.asks) == 1 else "this gang"
     causes = budget_causes(job.bill, job.asker(), who, partition.clock.now)
     causes += [_slot_cause(limit) for limit in app.slots_needed() if not limit.has_slot()]
     for limit in app.limits:

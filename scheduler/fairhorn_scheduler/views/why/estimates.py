@@ -14,7 +14,7 @@ from ...model.application import Application
 from ...model.ask import Ask
 from ...model.demand import Group, Job
 from ...model.limit import Limit
-from ...model.reservation import Assignment, Tier
+from ...model.reservation import Assignment
 from ...model.resources import excess
 from ...model.steps import Steps, within
 from ...plan.budgets import blocking_budget
@@ -81,7 +81,7 @@ class Estimates:
 
     def _reserved_jobs(self) -> Iterator[Job]:
         for held in sorted(self._partition.reservations, key=lambda held: (-held.tier, held.number)):
-            if held.tier is Tier.VACANCY:
+            if held.awaits_asks:
                 self._forecast.assume(held.assignments, inf)
             elif held in self._partition.reservations:
                 yield Job.holding(held)

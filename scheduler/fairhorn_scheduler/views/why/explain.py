@@ -57,6 +57,8 @@ def explain(partitions: Mapping[str, Partition], name: str) -> Iterator[Explanat
 def explain_application(partition: Partition, app: Application) -> Iterator[Explanation | None]:
     """One for each kind of ask that it waits with, first in line first; or one that says that none does."""
     lots = lots_of(app)
+    if app.stand_in:  # its asks all wait for the same thing
+        lots = lots[-1:] or [Lot((app.stand_in,))]
     if not lots:
         placed = f"has {phrases.counted(app.placed, 'allocation')} and " if app.placed else "has "
         summary = f"Application {app.id} is {app.state}; it {placed}nothing waiting."
@@ -107,6 +109,10 @@ def _ended_named(partition: Partition, name: str) -> Iterator[Explanation | None
         yield Explanation(partition.name, name, last.queue_path, _how_it_ended(last, partition.clock.now))
 
 
+def _job_of(stand_in: Ask) -> Job:
+    return stand_in.group.next_job() if stand_in.group else Job.of([stand_in])
+
+
 def _how_it_ended(ended: EndedApplication, now: float) -> str:
     ago = f"{phrases.span(now - ended.ended_at)} ago"
     if ended.state is AppState.REJECTED:
@@ -135,11 +141,11 @@ class _Inquiry:
         partition, app, first_step = self._partition, ask.app, self._partition.meter.steps
         if causes := hold_causes(app):
             estimate = _HELD
-        elif app.gang and not lot.lane:
+        elif app.gang and not (lot.lane or app.stand_in):
             causes = yield from gang_causes(self._survey, ask, app.gang)
             estimate = yield from self._estimate_out_of_line(ask, causes)
         else:
-            job = lot.job(ask)
+            job = _job_of(app.stand_in) if app.stand_in else lot.job(ask)
             causes = yield from causes_of(self._survey, job)
             if (
                 causes
@@ -157,12 +163,14 @@ class _Inquiry:
             app.id,
             app.queue.path,
             f"Waiting: {causes[0].message}{more}.",
-            ask.key,
-            count=len(lot.asks),
+            "" if ask is app.stand_in else ask.key,
+            count=0 if ask is app.stand_in else len(lot.asks),
             resources=charge_to_show(partition.bookings, ask.shape),
             causes=tuple(causes),
-            place_in_line=place_in_line(ask),
-            line_length=sum(each.waiting for each in app.queue.apps.values() if not each.is_held),
+            place_in_line=place_in_line(app.stand_in or ask),
+            line_length=sum(
+                1 if each.stand_in else each.waiting for each in app.queue.apps.values() if not each.is_held
+            ),
             estimated_start=estimate.at,
             estimate_basis=estimate.basis,
             waiting_since=ask.created_at,

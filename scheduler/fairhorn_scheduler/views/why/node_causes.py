@@ -33,6 +33,7 @@ from .answers import Cause, Reason
 from .scarcity import why_never, why_never_any
 from .survey import Survey
 from .topology import domain_cause, requires_a_domain
+from .totals import total_cause
 
 
 class _Tally(NamedTuple):
@@ -44,6 +45,8 @@ class _Tally(NamedTuple):
 
 def node_causes(survey: Survey, job: Job, refusal: Refusal) -> Steps[list[Cause]]:
     """For a job that `find_nodes` has refused."""
+    if job.demand.is_divisible:
+        return [total_cause(survey, job)]
     partition = survey.partition
     trial = Trial(partition, job.asker())
     if requires_a_domain(partition, job) and not (refusal.gave_up or why_never_any(survey, job.demand)):

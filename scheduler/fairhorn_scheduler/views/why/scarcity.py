@@ -20,6 +20,7 @@ from . import devices, phrases
 from .answers import Reason
 from .survey import Pool, Stock, Survey
 from .topology import find_squeeze, requires_a_domain, steady_message
+from .totals import crowded_out_total, why_never_total
 
 Verdict = tuple[Reason, str]
 STEPS_FOR_A_TRY = 20_000
@@ -31,6 +32,8 @@ def why_no_nodes(survey: Survey, job: Job) -> Verdict:
     demand, own = job.demand, job.reservation
     if message := why_never_any(survey, demand):
         return Reason.NODES, message
+    if demand.is_divisible:
+        return crowded_out_total(survey, demand.parts[0][0])
     if requires_a_domain(survey.partition, job):
         return _crowded_out_of_domains(survey.partition, job)
     if demand.is_gang:
@@ -53,6 +56,8 @@ def _is_gang(parts: Parts) -> bool:
 
 def why_never_any(survey: Survey, demand: Demand) -> str:
     """As `why_never_all`, but a gang with spares may yet start with other members."""
+    if demand.is_divisible:
+        return why_never_total(survey, demand.parts[0][0])
     possible = sum(
         count for shape, count in demand.parts + demand.spares if not why_never(survey, shape, "it")
     )

@@ -78,6 +78,13 @@ class _Reasons:
                 )
             return
         lots, version = lots_of(app), partition.version
+        if stand_in := app.stand_in:
+            verdict = Reason.IN_LINE, NOT_REACHED
+            if lots and (lane := lots[0].lane):
+                verdict = self._in_line(lots[0], lane)[0][1]
+            if keys := tuple([ask.key for ask in app.waiting_asks()]):
+                yield WaitingAsks(partition.name, app.id, keys, *verdict, self._starts.get(stand_in), True)
+            return
         waits = GangWaits(app, gang) if gang and lots and lots[-1].lane is None else None
         gangs_own = ""
         for lot in lots:
@@ -107,7 +114,7 @@ class _Reasons:
         admitted, stop = self._allowance.admit(lot)
         verdicts = [(lot.asks[:admitted], self._for_nodes(lot, lane))] if admitted else []
         if stop and lane.bill and isinstance(stop.limit, Budget):
-            message = held_by(stop.limit, lane.bill, "its gang" if lot.together else "it")
+            message = held_by(stop.limit, lane.bill, lot.subject)
             verdicts.append((lot.asks[admitted:], (Reason.BUDGET, message)))
         elif stop:
             verdicts.append((lot.asks[admitted:], self._for_limit(lot, lane.demand, stop)))
@@ -130,7 +137,7 @@ class _Reasons:
         barred = finish(within(partition.meter, STEPS_FOR_A_TRY, barred_by_a_limit(partition, job)))
         if barred is None:
             return None
-        limit, who = barred.limit, "its gang" if lot.together else "it"
+        limit, who = barred.limit, lot.subject
         if barred.bill and isinstance(limit, Budget):
             return Reason.BUDGET, held_by(limit, barred.bill, who)
         name = min(excess(headroom(limit, job.asker(), partition.clock.now), barred.total))
@@ -148,7 +155,7 @@ class _Reasons:
         limits = lot.asks[0].app.limits
         key = (demand, limits, stop)
         if key not in self._verdicts:
-            who = "its gang" if lot.together else "it"
+            who = lot.subject
             self._verdicts[key] = _too_large(limits, demand.least(), who) or _used_up(stop, who)
         return self._verdicts[key]
 

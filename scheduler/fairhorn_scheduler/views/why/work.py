@@ -11,6 +11,7 @@ from ...model.ask import Ask
 from ...model.demand import Job, Lane
 from ...model.gang import Gang
 from .answers import Reason
+from .totals import WHOLE_APPLICATION
 
 NOT_REACHED = "the scheduler has not reached it yet"
 
@@ -21,6 +22,11 @@ class Lot(NamedTuple):
     together: bool = False
     spares: tuple[Ask, ...] = ()
 
+    @property
+    def subject(self) -> str:
+        """What a sentence calls it."""
+        return WHOLE_APPLICATION if self.asks[0].shape.is_divisible else "its gang" if self.together else "it"
+
     def job(self, ask: Ask) -> Job:
         """What would start with one of its asks."""
         asks = self.asks if self.together else (ask,)
@@ -29,7 +35,7 @@ class Lot(NamedTuple):
 
 def by_age(apps: Iterable[Application]) -> list[Application]:
     """Those with something waiting, in the order in which what is left of a limit is shared out."""
-    return sorted((app for app in apps if app.waiting), key=attrgetter("submitted_at", "tie"))
+    return sorted((app for app in apps if app.waiting or app.order), key=attrgetter("submitted_at", "tie"))
 
 
 def lots_of(app: Application) -> list[Lot]:

@@ -1,0 +1,140 @@
+"""Divides an application's total among nodes, since the sizes of its asks are not known yet.
+
+It fits if the nodes have enough of each resource in sum. As far as it can, it takes them together and in the
+total's proportions, because cores on a node that has no memory left are of no use to an ask.
+"""
+
+from collections.abc import Callable, Iterable
+from fractions import Fraction
+from itertools import chain
+from math import ceil
+
+from fairhorn_contract.constraints import NodeFilter, Toleration
+
+from ..model.ask import Ask
+from ..model.demand import Refusal, Shortage
+from ..model.node import Node
+from ..model.resources import Amounts, Resources, Room, add, amounts_of, covers, without_zeros
+from ..model.shape import Shape
+from ..model.steps import Steps
+from .chooser import Candidates, Chooser, Offer
+from .free_now import FreeNow
+from .packer import Packing, Plan
+from .trial import Trial
+
+ANY_NODE = NodeFilter((), (Toleration(),))
+_PORTIONS_OF_A_NODE = 4
+_MOST_PORTIONS = 2048
+
+
+class Division:
+    def __init__(self, trial: Trial, stand_in: Ask, chooser: Chooser, total: Amounts) -> None:
+        self._stand_in, self._chooser = stand_in, chooser
+        self._packing = Packing(trial)
+        self._trial, self._partition = self._packing.trial, trial.partition
+        self._left: Resources = dict(total)
+
+    def whole(self) -> Steps[Plan | Refusal]:
+        """Free room first, since the chooser's other room costs a wait or a victim."""
+        for name in self._scarcest_first():
+            if missing := (yield from self._missing(name)):
+                return Refusal(
+                    shortage=Shortage(self._partition.shapes.plain(((name, 1),), ANY_NODE, ""), missing)
+                )
+        yield from self._take_all(self._unheld)
+        yield from self._take_best_offers()
+        yield from self._take_all(lambda node: self._chooser.most_room(self._trial, node))
+        return Refusal() if self._left else self._packing.plan()
+
+    def as_much_as_fits(self) -> Steps[Plan]:
+        yield from self._take_all(self._unheld)
+        yield from self._take_all(self._trial.room)
+        return self._packing.plan()
+
+    def _scarcest_first(self) -> list[str]:
+        capacity, used = self._partition.ledger.capacity, self._partition.queues.root.used
+        return sorted(
+            self._left, key=lambda name: -self._left[name] / max(1, capacity.get(name, 0) - used.get(name, 0))
+        )
+
+    def _missing(self, name: str) -> Steps[int]:
+        """Hundreds of totals may wait, so one count of the free room answers for all at the same moment."""
+        partition, asker, wanted = self._partition, self._trial.asker, self._left[name]
+        is_plain = type(self._chooser) is FreeNow and type(self._trial) is Trial
+        key = None
+        if is_plain and asker and not asker.reservation:
+            key = self._shape({name: 1}), asker.standing
+        counted_at, found = partition.room_in_sum.get(key, (None, 0))
+        if counted_at != (version := partition.version):
+            found = 0
+            for node in (yield from self._nodes_with([name])):
+                found += max(0, self._chooser.most_room(self._trial, node).get(name, 0))
+                if found >= wanted:
+                    return 0
+                yield
+            if key:
+                kept = {each: known for each, known in partition.room_in_sum.items() if known[0] == version}
+                partition.room_in_sum = {**kept, key: (version, found)}
+        return max(0, wanted - found)
+
+    def _take_all(self, room_of: Callable[[Node], Room]) -> Steps[None]:
+        yield from self._take_in_proportion(list(self._left), room_of)
+        for name in self._scarcest_first():
+            yield from self._take_in_proportion([name], room_of)
+
+    def _take_in_proportion(self, names: list[str], room_of: Callable[[Node], Room]) -> Steps[None]:
+        if not any(name in self._left for name in names):
+            return
+        for node in (yield from self._nodes_with(names)):
+            room, left = room_of(node), {name: self._left[name] for name in names if name in self._left}
+            share = min(Fraction(min(room.get(name, 0), amount), amount) for name, amount in left.items())
+            if share > 0:
+                portion = self._shape({name: ceil(amount * share) for name, amount in left.items()})
+                self._take(portion, self._chooser.offer(self._trial, portion, node))
+                if not any(name in self._left for name in names):
+                    return
+            yield
+
+    def _take_best_offers(self) -> Steps[None]:
+        """In portions that are small enough for the chooser to weigh one node against another."""
+        if not self._left:
+            return
+        partition, capacity = self._partition, self._partition.ledger.capacity
+        share = max(amount / capacity.get(name, 1) for name, amount in self._left.items())
+        count = min(_MOST_PORTIONS, _PORTIONS_OF_A_NODE * ceil(share * max(1, len(partition.nodes))))
+        portion = self._shape({name: -(-amount // count) for name, amount in self._left.items()})
+        ranking = yield from self._chooser.ranking(self._trial, portion)
+        candidates = Candidates(self._trial, portion, self._chooser, ranking, None)
+        while covers(self._left, portion.amounts) and (offer := (yield from candidates.best())):
+            self._take(portion, offer)
+            candidates.reconsider([offer.node, *(each.node for each in offer.displaced if each.node)])
+
+    def _take(self, portion: Shape, offer: Offer | None) -> None:
+        self._trial.meter.steps += 30
+        if offer:
+            self._packing.take(self._stand_in, portion, offer)
+            add(self._left, portion.amounts, -1)
+            self._left = without_zeros(self._left)
+
+    def _unheld(self, node: Node) -> Room:
+        room = self._trial.room(node)
+        for held, amounts in node.holds.items():
+            if held is not self._stand_in.reservation and not self._trial.binds(held, node):
+                room.take(amounts.items())
+        return room
+
+    def _nodes_with(self, names: Iterable[str]) -> Steps[Iterable[Node]]:
+        least = self._shape(dict.fromkeys(names, 1))
+        ranked = (entry.node for entry in (yield from self._chooser.ranking(self._trial, least)))
+        return self._once_each(chain(self._trial.touched(), ranked), least)
+
+    def _once_each(self, nodes: Iterable[Node], shape: Shape) -> Iterable[Node]:
+        seen: set[Node] = set()
+        for node in nodes:
+            self._trial.meter.steps += 8
+            if node not in seen and node.suits(shape):
+                seen.add(node)
+                yield node
+
+    def _shape(self, resources: Resources) -> Shape:
+        return self._partition.shapes.plain(amounts_of(resources), self._stand_in.shape.filter, "")
