@@ -18,6 +18,7 @@ from fairhorn_shims.client import (
     Released,
     ReleaseRequested,
     Termination,
+    wire,
 )
 from tests.devices.terms import GPU, choice, group, inventory, wanting
 from tests.faults.link import Link
@@ -383,3 +384,29 @@ def test_changed_tags_of_placed_work_are_sent_and_replayed(link, app):
     assert "fairhorn/evict" not in changed
     link.register()
     assert sent_tags(link) == [changed]
+
+
+def test_a_replay_keeps_an_admission_for_what_is_left_of_its_time(link):
+    def replayed():
+        link.register()
+        return wire.application(link.ledger.apps["spark"])
+
+    tags = {"fairhorn/min-resources": '{"vcore": 1}'}
+    ask(link, "k")
+    link.settle()
+    link.ledger.put_application(
+        Application("spark", queue="root.q", user="u", tags=tags, placeholder_timeout=60)
+    )
+    link.settle()
+    assert replayed().tags == tags
+    link.settle()
+    assert link.ledger.apps["spark"].state == "New"
+
+    link.ledger.release("app", "k")
+    link.settle()
+    link.advance(45)
+    message = replayed()
+    assert (message.tags["fairhorn/admitted"], message.executionTimeoutMilliSeconds) == ("true", 15_000)
+    link.settle()
+    link.advance(15)
+    assert replayed().tags == {}

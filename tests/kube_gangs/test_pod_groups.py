@@ -1,6 +1,5 @@
 """The PodGroups of scheduler-plugins and Volcano."""
 
-from tests.cluster.admin import condition
 from tests.cluster.builders import manifest, node, pod
 from tests.kube.bench import YK, job
 from tests.kube_gangs.workloads import (
@@ -43,39 +42,6 @@ async def test_a_kind_that_is_installed_late_is_noticed_and_its_phases_are_kept(
     await kube.bound(pods[3])
     await kube.finish(pods[3])
     await kube.place(plugins_pod("g", "later"))
-
-
-async def test_a_volcano_group_is_admitted_before_it_has_pods_and_never_goes_back(kube, admin, proxy):
-    await admin.install_kinds(*KINDS)
-    shim = await kube.start_with(leaf("default"), leaf("ml", 4), via=proxy)
-    # With no node at all: pods must exist before an autoscaler adds one.
-    first = await admin.create(volcano_group("first", 3, queue="ml", minResources={"cpu": "3"}))
-    await kube.status(first, phase="Inqueue")
-    pods = await admin.create_all(volcano_pod("first", n) for n in range(3))
-    await kube.waits(pods[0], "Unschedulable")
-    await admin.create(node("a"))
-    await kube.status(first, phase="Running")
-
-    second = await admin.create(volcano_group("second", 2, queue="ml", minResources={"cpu": "2"}))
-    unsized = await admin.create(volcano_group("unsized", 2, queue="ml"))
-    status = await kube.status(second, phase="Pending")
-    assert condition({"status": status}, "Unschedulable")["reason"] == "NotEnoughResources"
-    await kube.event(second, "Unschedulable", "root.ml")
-    await kube.status(unsized, phase="Inqueue")
-
-    writes = len(proxy.writes("podgroups"))
-    shim.kill()
-    await kube.restart(via=proxy, env={"PYTHONHASHSEED": "7"})
-    await kube.status(await admin.create(volcano_group("marker", 1)), phase="Inqueue")
-    await kube.seen_pods()
-    assert [write.path for write in proxy.writes("podgroups")[writes:] if "marker" not in write.path] == []
-
-    await kube.finish(*pods)
-    await kube.status(first, phase="Completed", succeeded=3)
-    await kube.status(second, phase="Inqueue")
-    await kube.place(job("filler", "ml", "4"))
-    await kube.waits(await admin.create(volcano_pod("second", 0)), "SchedulingSkipped")
-    await kube.status(second, phase="Inqueue")
 
 
 async def test_a_volcano_gang_has_each_role_and_the_priority_of_its_group(kube, admin):

@@ -178,6 +178,8 @@ class Ledger:
                 self._complete(app, message)
         # A scheduler that the application was replayed to does not know that it is failing.
         elif state in _STATES and state != app.state and app.state != "Failing":
+            if app.admitted_at is None:
+                app.admitted_at = self._clock()
             self._set_state(app, state, message)
 
     def application_overridden(self, app: AppRecord, override: str) -> None:
@@ -198,6 +200,7 @@ class Ledger:
             if app.gone:
                 continue
             app.sent = app.work_sent = app.forced = False
+            app.held_for = None if app.admitted_at is None else self._clock() - app.admitted_at
             self.changes.apps[app] = None
             if app.state == "Resuming":  # the new registration would never announce the end of it
                 app.used = bool(app.work)
@@ -342,7 +345,9 @@ class Ledger:
 
     def _resend_app(self, app: AppRecord) -> None:
         self._withdraw(app)
-        fresh = self.apps[app.spec.id] = replace(app, state="New", work_sent=False, gone=False)
+        fresh = self.apps[app.spec.id] = replace(
+            app, state="New", work_sent=False, gone=False, admitted_at=None, held_for=None
+        )
         self.changes.apps[fresh] = None
         for work in app.work.values():
             self._resend_work(work)

@@ -37,7 +37,7 @@ class Application:
     tags: Mapping[str, str] = field(default_factory=dict)
     partition: str = "default"
     placeholder_total: Mapping[str, int] = field(default_factory=dict)
-    placeholder_timeout: float = 0.0  # seconds; zero leaves it to the scheduler
+    placeholder_timeout: float = 0.0  # seconds, also of a hold for `fairhorn/min-resources`; 0: the default
     hard_gang: bool = False
 
     def __post_init__(self) -> None:

@@ -36,6 +36,8 @@ class AppRecord:
     forced: bool = False  # it runs, but no queue would admit it
     placed: int = 0
     most_placed: int = 0  # since there last were none
+    admitted_at: float | None = None  # when it left the state New
+    held_for: float | None = None  # how long ago that was, at the last replay
     gang_decided: bool = False  # its placeholders have been placed or have timed out
     gone: bool = False
 

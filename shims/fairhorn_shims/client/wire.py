@@ -1,5 +1,6 @@
 """Records as si.v1 messages, and messages packed into requests that gRPC will carry."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TypeVar
@@ -7,11 +8,13 @@ from typing import TypeVar
 from google.protobuf.message import Message
 
 from fairhorn_contract.tags import (
+    ADMITTED,
     CONSTRAINTS,
     CREATION_TIME,
     FORCE_CREATE,
     FOREIGN,
     GANG_MIN,
+    MIN_RESOURCES,
     NODE_ID,
     NODE_PARTITION,
     STARTED_AT,
@@ -25,6 +28,7 @@ from fairhorn_shims.client.records import AppRecord, WorkRecord
 _REQUEST_BYTES = 1 << 20
 _ITEM_BYTES = (4 << 20) - (64 << 10)
 _FRAMING_BYTES = 5
+_DEFAULT_HOLD_SECONDS = 900.0
 
 
 Item = TypeVar("Item", bound=Message)
@@ -90,6 +94,8 @@ def application(app: AppRecord) -> si.AddApplicationRequest:
         size = spec.tags.get(GANG_MIN, "")
         if size.isdecimal() and app.placed < int(size) <= app.most_placed:
             message.tags[GANG_MIN] = str(app.placed)
+    if MIN_RESOURCES in spec.tags:
+        _add_hold(message, app)
     total = spec.placeholder_total
     if app.gang_decided:  # what is left of the gang might never add up to the original total
         total = Counter()
@@ -101,6 +107,18 @@ def application(app: AppRecord) -> si.AddApplicationRequest:
         message.executionTimeoutMilliSeconds = round(spec.placeholder_timeout * 1000)
         message.gangSchedulingStyle = "Hard" if spec.hard_gang else "Soft"
     return message
+
+
+def _add_hold(message: si.AddApplicationRequest, app: AppRecord) -> None:
+    """An application that was admitted before a replay stays so, for what is left of its time."""
+    seconds = app.spec.placeholder_timeout
+    if app.held_for is not None:
+        seconds = (seconds or _DEFAULT_HOLD_SECONDS) - app.held_for
+        if seconds <= 0:
+            del message.tags[MIN_RESOURCES]
+            return
+        message.tags[ADMITTED] = "true"
+    message.executionTimeoutMilliSeconds = math.ceil(seconds * 1000)
 
 
 def allocation(work: WorkRecord) -> si.Allocation:

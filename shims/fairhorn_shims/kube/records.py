@@ -78,8 +78,7 @@ class PodRecord:
 
     @property
     def fraction_of_second(self) -> str:
-        """For its creation time, which Kubernetes gives in seconds: keeps the pods of one in order."""
-        return f".{self.arrival % 10**6:06}"
+        return fraction_of_second(self.arrival)
 
     @property
     def node(self) -> str:
@@ -89,3 +88,8 @@ class PodRecord:
     @property
     def bound(self) -> bool:
         return bool(self.pod.spec.node_name or (self.placement and self.placement.confirmed))
+
+
+def fraction_of_second(arrival: int) -> str:
+    """For a creation time, which Kubernetes gives in seconds: keeps the objects of one second in order."""
+    return f".{arrival % 10**6:06}"

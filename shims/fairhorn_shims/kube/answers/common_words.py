@@ -19,6 +19,6 @@ _WORDS = """
     required reserved resource room ruled run running runs runtime runtimes scheduler shim short shorter slot
     so some spent spread start starts still stop submit submitted suitable tainted take than that the their
     them there these they this time to together tolerate too under unless until up use user uses vcore wait
-    waiting waits was week were what when where whether which why wider will with within work would yet
+    waiting waits was week were what when where whether which whole why wider will with within work would yet
 """
 COMMON_WORDS = frozenset(_WORDS.split())

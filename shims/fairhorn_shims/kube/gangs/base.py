@@ -82,9 +82,6 @@ class Dialect(ABC):
     def gang_over(self, key: GangKey) -> None:  # noqa: B027
         """A gang of any dialect has been forgotten."""
 
-    def queues_changed(self) -> None:  # noqa: B027
-        """Some queue's limits or usage have."""
-
 
 class Gang(ABC):
     """One gang, which is one application. The hooks are those of `Extension`, for its own pods."""
@@ -113,6 +110,11 @@ class Gang(ABC):
     @property
     def is_over(self) -> bool:
         return not self.pods and self.app is None
+
+    @property
+    def holds_room(self) -> bool:
+        """Whether the scheduler keeps room for pods of it that have no node yet."""
+        return False
 
     def put_pod(self, pod: Pod) -> None:
         self.pods[pod.metadata.uid] = pod
@@ -183,7 +185,7 @@ class Gang(ABC):
         app, pods, applications = self.app, self.mirror.pods, self.mirror.applications
         assert app is not None
         members = list(app.members.values())
-        if any(member.node for member in members):
+        if self.holds_room or any(member.node for member in members):
             # An ID is free only once its old application is gone, and the members' room would look free
             # in between. Under another ID they are added first.
             self._resubmissions += 1
@@ -218,6 +220,9 @@ class Gang(ABC):
     def obstacle_to(self, wish: Wish, pod: Pod) -> tuple[str, str] | None:
         """Why this kind of gang cannot keep a required level, and the remedy."""
         return None
+
+    def started(self) -> None:  # noqa: B027
+        """As in `Extension`."""
 
     def intercept(self, event: Event) -> bool:
         return False

@@ -3,6 +3,8 @@
 import asyncio
 from dataclasses import replace
 
+import structlog
+
 from fairhorn_proto import admin_pb2 as admin
 from fairhorn_shims.client import Allocation, Disconnected, Event, NodeRejected, Reregistered
 from fairhorn_shims.kube.context import Context
@@ -27,6 +29,8 @@ from fairhorn_shims.kube.topology.network import Network
 from fairhorn_shims.kube.translate.applications import ApplicationSpec
 from fairhorn_shims.kube.translate.hold import Held
 from fairhorn_shims.kubeapi import WorkQueue
+
+log = structlog.get_logger()
 
 # A step may wait for the scheduler or the API server, and should not hold up the other gangs.
 _WORKERS = 8
@@ -64,6 +68,13 @@ class Gangs(Extension):
     async def synced(self) -> None:
         await asyncio.gather(*(dialect.synced() for dialect in self._dialects))
 
+    def started(self) -> None:
+        for gang in list(self._gangs.values()):
+            try:
+                gang.started()
+            except Exception:  # its first step tries again
+                log.exception("cannot start a gang; carrying on with the others", gang="/".join(gang.key))
+
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         pod = new or old
         assert pod is not None
@@ -94,7 +105,9 @@ class Gangs(Extension):
         return gang.application_for(record, spec) if gang else spec
 
     def application_started(self, app: App) -> None:
-        gang = self._by_pod.get(app.originator) or self._gangs.get((app.spec.namespace, app.spec.id))
+        namespace, name = app.spec.namespace, app.spec.id
+        gang = self._by_pod.get(app.originator) or self._gangs.get((namespace, name))
+        gang = gang or self._gangs.get((namespace, name.rpartition("~")[0]))  # resubmitted with no pod
         if gang and app.spec.id == gang.application_id:
             gang.app, self._by_application[app.id] = app, gang
             gang.application_started()
@@ -123,9 +136,6 @@ class Gangs(Extension):
         for asks in response.waiting:
             if gang := self._by_application.get(asks.application_id):
                 gang.asks_wait(asks)
-        if response.queues or response.removed_queues:
-            for dialect in self._dialects:
-                dialect.queues_changed()
 
     def _tags_if_any(self, pod: Pod, gang: Gang | None, app: App | None = None) -> dict[str, str]:
         """A waiting pod whose topology cannot be kept is held before it gets here."""

@@ -44,7 +44,7 @@ class Pods:
         self._client = context.client
         self._applications = applications
         self._nodes = nodes
-        self._arrivals = itertools.count()
+        self.arrivals = itertools.count()
         self.asks = Asks(context, namespaces)
 
     def track(self, pod: Pod) -> PodRecord | None:
@@ -56,7 +56,7 @@ class Pods:
             return None
         record = self.records.get(pod.metadata.uid)
         if record is None:
-            record = self.records[pod.metadata.uid] = PodRecord(pod, owned, next(self._arrivals))
+            record = self.records[pod.metadata.uid] = PodRecord(pod, owned, next(self.arrivals))
         record.pod = pod
         if pod.spec.node_name or (pod.terminating and not record.bound):
             record.placement = None  # no request to bind it can succeed any more

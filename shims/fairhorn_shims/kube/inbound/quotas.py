@@ -6,7 +6,7 @@ In si.v1 only a new application can set a queue's quota. So one is submitted, an
 import secrets
 from dataclasses import replace
 
-from fairhorn_contract.tags import NAMESPACE_PARENT_QUEUE
+from fairhorn_contract.tags import MIN_RESOURCES, NAMESPACE_PARENT_QUEUE
 from fairhorn_shims.client import Disconnected, Event
 from fairhorn_shims.kube.context import Context
 from fairhorn_shims.kube.extension import Extension
@@ -51,7 +51,9 @@ class QuotaUpdates(Extension):
         specs = {_placed_by(app.spec): app.spec for app in apps if app.live and app.spec.namespace == name}
         carriers = [f"quota-of-{name}-{secrets.token_hex(4)}" for _ in specs]
         for carrier, spec in zip(carriers, specs.values(), strict=True):
-            tags = {tag: value for tag, value in spec.tags.items() if tag not in QUOTA_TAGS} | quota
+            tags = {
+                tag: value for tag, value in spec.tags.items() if tag not in (*QUOTA_TAGS, MIN_RESOURCES)
+            } | quota
             self._client.put_application(request(carrier, replace(spec, tags=tags, placeholder_total={})))
         await self._client.flush()
         for carrier in carriers:

@@ -1,111 +1,135 @@
-"""Asks the scheduler whether a queue has room for a PodGroup that has no pods yet."""
+"""A PodGroup's `minResources`: the room that the scheduler admits it for, and then holds for it."""
 
-import asyncio
 import time
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
 
-import structlog
+import msgspec
 
+from fairhorn_contract.tags import (
+    ADMITTED,
+    APPLICATION_CREATION_TIME,
+    APPLICATION_PRIORITY,
+    GANG_MIN,
+    MIN_RESOURCES,
+    PREEMPT,
+    TRUE,
+)
 from fairhorn_proto import admin_pb2 as admin
-from fairhorn_shims.client import SchedulerError
-from fairhorn_shims.kube.gangs.pod_groups.dialect import PodGroup, PodGroups
-from fairhorn_shims.kube.objects import Pod
-from fairhorn_shims.kube.translate.resources import capped, scheduler_units
-from fairhorn_shims.kubeapi import ObjectMeta
+from fairhorn_shims.kube.gangs.pod_groups.dialect import PodGroup, Stage, Standing
+from fairhorn_shims.kube.objects import Pod, Quantities
+from fairhorn_shims.kube.outbound.waiting import MORE_NODES_WOULD_HELP, NOTHING_TO_SAY
+from fairhorn_shims.kube.translate.applications import ApplicationSpec
+from fairhorn_shims.kube.translate.resources import Resources, capped, effective_request, scheduler_units
+from fairhorn_shims.kubeapi import parse_time
 
-log = structlog.get_logger()
-
-_LEAST_REST_SECONDS = 0.25
-_REST_PER_WORK = 9
-_MOST_ASKS = 256
-_QUOTA = (admin.REASON_QUEUE_LIMIT, admin.REASON_BUDGET)
-
-
-@dataclass(slots=True)
-class _Candidate:
-    group: PodGroup
-    admitted: bool | None = None
+HOLD_SECONDS = 900.0
+# An autoscaler adds nodes only for pods, so a group that has lacked nodes this long may make its pods.
+_NODES_SECONDS = 10.0
+_FIRST_LOOK_SECONDS = 1.0
+_LONGEST_LOOK_SECONDS = 60.0
 
 
 class Admission:
-    def __init__(self, dialect: PodGroups) -> None:
-        self._dialect = dialect
-        self._context = dialect.around.context
-        self._candidates: dict[str, _Candidate] = {}
-        self._due = asyncio.Event()
+    """The group's first admission, which its status shows. A later run is admitted like any application."""
 
-    def verdict(self, group: PodGroup) -> bool | None:
-        """None until the scheduler has been asked. The group's gang is touched when the answer changes."""
-        if not group.wants.min_resources:
-            return True
-        candidate = self._candidates.get(group.metadata.uid)
-        if candidate is None or candidate.group.spec != group.spec:
-            candidate = self._candidates[group.metadata.uid] = _Candidate(group)
-            self._due.set()
-        return candidate.admitted
+    def __init__(self, group: PodGroup, standing: Standing, fraction_of_second: str) -> None:
+        self.standing = standing
+        created = group.metadata.creation_timestamp
+        self._created = f"{int(parse_time(created))}{fraction_of_second}" if created else ""
+        self._seen_at = self._next_look = time.monotonic()
+        # Whose limits it was admitted under. After a restart that is not known.
+        self._admitted_as: tuple[str, ...] | None = None
 
-    def look_again(self) -> None:
-        if self._candidates:
-            self._due.set()
+    @property
+    def seconds_held(self) -> float:
+        """How much longer room is held for pods that have yet to start."""
+        return self.standing.since + HOLD_SECONDS - time.time() if self.standing.stage is Stage.HELD else 0.0
 
-    async def run(self) -> None:
-        while True:
-            await self._due.wait()
-            self._due.clear()
-            await self._context.client.flush()
-            began = time.monotonic()
-            await self._review()
-            await asyncio.sleep(max(_LEAST_REST_SECONDS, min(time.monotonic() - began, 1.0) * _REST_PER_WORK))
+    @property
+    def seconds_to_next_look(self) -> float:
+        return self._next_look - time.monotonic()
 
-    async def _review(self) -> None:
-        obstacles: dict[bytes, str] = {}
-        for uid, candidate in list(self._candidates.items()):
-            group = self._dialect.informer.objects.get(uid)
-            if group is None or (group.status or {}).get("phase") not in (None, "", "Pending"):
-                self._candidates.pop(uid, None)
-            elif not candidate.admitted:
-                request = self._request(candidate.group)
-                if (question := request.SerializeToString(deterministic=True)) not in obstacles:
-                    obstacles[question] = await self._obstacle(request)
-                self._decide(candidate, obstacles[question])
+    def admit(self, spec: ApplicationSpec) -> None:
+        if self.standing.stage is Stage.IN_LINE:
+            self.standing = Standing(Stage.HELD, since=time.time(), may_make_pods=True)
+        self._admitted_as = _submitter(spec)
 
-    def _decide(self, candidate: _Candidate, obstacle: str) -> None:
-        group, dialect = candidate.group, self._dialect
-        if candidate.admitted is None and obstacle:
-            note = dialect.around.mirror.names.rewrite(obstacle, group.metadata.namespace.__eq__)
-            self._context.events.record(dialect.resource, group.metadata, "Unschedulable", note, warning=True)
-        if candidate.admitted is not (not obstacle):
-            candidate.admitted = not obstacle
-            dialect.gang_of(group).touch()
+    def revoke(self) -> None:
+        """Its pods turn out to be under other limits than those that it was admitted under."""
+        if self.standing.stage is Stage.HELD:
+            self.standing = Standing(may_make_pods=True)
 
-    async def _obstacle(self, request: admin.DryRunRequest) -> str:
-        """Only a queue's maximum or budget is one: it takes pods to make an autoscaler add nodes."""
-        try:
-            answer = await self._context.client.dry_run(request)
-        except SchedulerError as error:
-            log.warning("cannot tell whether a PodGroup has quota; admitting it", error=str(error))
-            return ""
-        causes = answer.causes if answer.outcome == admin.DryRunResponse.WAITS else ()
-        return "; ".join(cause.message for cause in causes if cause.reason in _QUOTA)
+    def end(self) -> None:
+        self.standing = Standing(Stage.OVER, may_make_pods=True)
 
-    def _request(self, group: PodGroup) -> admin.DryRunRequest:
-        """The pods are taken to be alike, and to run as the namespace's default service account."""
-        context, wants = self._context, group.wants
-        nobody = Pod(ObjectMeta(namespace=group.metadata.namespace))
-        spec = self._dialect.around.mirror.pods.asks.named_application(nobody)
-        total = capped(scheduler_units(wants.min_resources))
-        count = min(max(wants.min_member, 1), _MOST_ASKS)
-        shares = [
-            {name: amount // count + (index < amount % count) for name, amount in total.items()}
-            for index in range(count)
-        ]
-        kind = context.cluster.priority_classes.by_name.get(wants.priority_class_name)
-        return admin.DryRunRequest(
-            queue=self._dialect.queue(group),
-            user=spec.user,
-            groups=spec.groups,
-            application_tags=spec.tags,
-            asks=[admin.DryRunAsk(resources=share) for share in shares if any(share.values())],
-            priority=kind.value if kind else 0,
-            may_preempt=True,
-        )
+    def let_make_pods(self) -> None:
+        self.standing = replace(self.standing, may_make_pods=True)
+
+    def explained(self, causes: Sequence[admin.Cause]) -> None:
+        """Take the scheduler's word on why the group is still in line."""
+        now = time.monotonic()
+        waited = now - self._seen_at
+        causes = [cause for cause in causes if cause.reason not in NOTHING_TO_SAY]
+        pause = min(max(waited, _FIRST_LOOK_SECONDS), _LONGEST_LOOK_SECONDS)
+        if causes:
+            self.standing = replace(self.standing, obstacle="; ".join(cause.message for cause in causes))
+        if causes and all(cause.reason in MORE_NODES_WOULD_HELP for cause in causes):
+            pause = _NODES_SECONDS - waited
+            if pause <= 0:
+                self.let_make_pods()
+        self._next_look = now + pause
+
+    def apply_to(
+        self, spec: ApplicationSpec, total: Resources, running_since: float | None
+    ) -> ApplicationSpec:
+        """Ask for `total`, if any. Neither a restart nor a new application makes a hold last longer."""
+        tags, stage, seconds = dict(spec.tags), self.standing.stage, HOLD_SECONDS
+        if stage is not Stage.OVER and self._created:
+            tags[APPLICATION_CREATION_TIME] = self._created
+        if running_since is not None:
+            seconds += min(running_since - time.time(), 0.0)
+            is_admitted = True
+        elif is_admitted := self.seconds_held > 0 and self._admitted_as in (None, _submitter(spec)):
+            seconds = self.seconds_held
+        if not total or seconds <= 0:
+            return replace(spec, tags=tags)
+        tags[MIN_RESOURCES] = encoded(total)
+        if is_admitted:
+            tags[ADMITTED] = TRUE
+        return replace(spec, tags=tags, placeholder_timeout=max(seconds, 1.0))
+
+
+def serves(present: ApplicationSpec, wanted: ApplicationSpec, *, admitted: bool) -> bool:
+    """Once an application is admitted, its total and its place in line no longer matter."""
+    tags = (GANG_MIN,) if admitted else (GANG_MIN, MIN_RESOURCES, APPLICATION_PRIORITY, PREEMPT)
+    is_alike = all(present.tags.get(tag) == wanted.tags.get(tag) for tag in tags)
+    return is_alike and _submitter(present) == _submitter(wanted)
+
+
+def _submitter(spec: ApplicationSpec) -> tuple[str, ...]:
+    """All that decides which limits an application is under."""
+    return spec.queue, spec.user, *spec.groups
+
+
+def total_of(written: Quantities) -> Resources:
+    """Volcano's controllers write it as a ResourceQuota's usage: `cpu`, `requests.cpu`, `limits.cpu`..."""
+    requests = {
+        name.removeprefix("requests."): amount
+        for name, amount in written.items()
+        if not name.startswith(("limits.", "count/"))
+    }
+    return capped(scheduler_units(requests))
+
+
+def is_covered(total: Resources, pods: Sequence[Pod], minimum: int) -> bool:
+    """Whether any `minimum` of the pods add up to the total, so that their gang needs no more held for it."""
+    if len(pods) < minimum:
+        return False
+    requests = [Counter(effective_request(pod)) for pod in pods]
+    return all(sum(sorted(each[name] for each in requests)[:minimum]) >= total[name] for name in total)
+
+
+def encoded(total: Resources) -> str:
+    return msgspec.json.encode(total, order="sorted").decode() if total else ""

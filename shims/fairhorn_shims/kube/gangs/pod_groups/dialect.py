@@ -7,6 +7,8 @@ import asyncio
 import contextlib
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any, ClassVar
 
 from fairhorn_shims.kube.gangs.base import Dialect, Gang, Surroundings
@@ -41,10 +43,37 @@ class PodGroup(KubeObject):
         return self.spec or PodGroupSpec()
 
 
+class Stage(Enum):
+    IN_LINE = auto()
+    HELD = auto()  # it is admitted, and none of its pods has started
+    OVER = auto()  # a pod has started, or nothing is to be held for it
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """How far a group is with its admission."""
+
+    stage: Stage = Stage.IN_LINE
+    since: float = 0.0
+    """When it was admitted, in Unix seconds."""
+    may_make_pods: bool = False
+    obstacle: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """What a group's status is made from."""
+
+    pods: Sequence[Pod]
+    standing: Standing
+
+
 class PodGroups(Dialect):
     resource: Resource
     # Begins the IDs of its applications. No label can hold the colon that follows.
     prefix: ClassVar[str]
+    # Operators create no pods until the group's status says that it is admitted.
+    admits_before_pods: ClassVar[bool] = False
 
     def __init__(self, around: Surroundings, source: Source[PodGroup] | None = None) -> None:
         super().__init__(around)
@@ -56,7 +85,7 @@ class PodGroups(Dialect):
             optional=True,
             on_undecodable=self._undecodable,
         )
-        self._unpublished: dict[str, Sequence[Pod]] = {}
+        self._unpublished: dict[str, Report] = {}
         self._writes = WorkQueue[str](self._write)
         around.context.cluster.priority_classes.listeners.append(self._class_changed)
 
@@ -74,13 +103,17 @@ class PodGroups(Dialect):
     def forbids_eviction(self, pod: Pod, group: PodGroup | None) -> bool:
         return False
 
-    @abstractmethod
-    def status(self, group: PodGroup, pods: Sequence[Pod], stored: Status) -> Status | None:
-        """What the status should be, given the group's pods. None leaves it as it is."""
+    def standing(self, group: PodGroup) -> Standing:
+        """As far as its status tells."""
+        return Standing(may_make_pods=True)
 
-    def publish(self, group: PodGroup, pods: Sequence[Pod]) -> None:
-        self._unpublished[group.metadata.uid] = pods
-        self._writes.add(group.metadata.uid, after=_COALESCE_SECONDS if pods else 0.0)
+    @abstractmethod
+    def status(self, group: PodGroup, report: Report, stored: Status) -> Status | None:
+        """What the status should be. None leaves it as it is."""
+
+    def publish(self, group: PodGroup, report: Report) -> None:
+        self._unpublished[group.metadata.uid] = report
+        self._writes.add(group.metadata.uid, after=_COALESCE_SECONDS if report.pods else 0.0)
 
     async def annotate(self, group: PodGroup, name: str, value: str) -> None:
         meta = group.metadata
@@ -114,10 +147,10 @@ class PodGroups(Dialect):
             await asyncio.wait_for(self.informer.synced.wait(), _FIRST_LIST_SECONDS)
 
     async def _write(self, uid: str) -> None:
-        group, pods = self.informer.objects.get(uid), self._unpublished.pop(uid, None)
-        if group and pods is not None:
+        group, report = self.informer.objects.get(uid), self._unpublished.pop(uid, None)
+        if group and report:
             self.around.context.status.submit(
-                self.resource, group.metadata, group.status, lambda stored: self.status(group, pods, stored)
+                self.resource, group.metadata, group.status, lambda stored: self.status(group, report, stored)
             )
 
     def _changed(self, old: PodGroup | None, new: PodGroup | None) -> None:

@@ -1,20 +1,31 @@
 """A PodGroup's pods, as an application whose first `fairhorn/gang-min` asks start together."""
 
+import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fairhorn_contract.tags import EVICT, GANG_MIN, NEVER, PREEMPT
-from fairhorn_shims.client import Allocation
+from fairhorn_contract.tags import (
+    ADMITTED,
+    EVICT,
+    GANG_MIN,
+    MIN_RESOURCES,
+    NEVER,
+)
+from fairhorn_shims.client import Allocation, ApplicationChanged, ApplicationRejected, Event
 from fairhorn_shims.kube.gangs.base import Gang, GangKey
-from fairhorn_shims.kube.gangs.pod_groups.dialect import PodGroup, PodGroups
+from fairhorn_shims.kube.gangs.pod_groups import priority
+from fairhorn_shims.kube.gangs.pod_groups.admission import Admission, encoded, is_covered, serves, total_of
+from fairhorn_shims.kube.gangs.pod_groups.dialect import PodGroup, PodGroups, Report, Stage
 from fairhorn_shims.kube.gangs.pod_groups.lineup import Lineup, line_up
 from fairhorn_shims.kube.gangs.successes import owner_of, total
 from fairhorn_shims.kube.objects import Pod, PriorityClass
-from fairhorn_shims.kube.records import PodRecord
+from fairhorn_shims.kube.records import App, PodRecord, fraction_of_second
 from fairhorn_shims.kube.translate.applications import BOUND_IN_QUEUE, ApplicationSpec
 from fairhorn_shims.kube.translate.hold import Held
-from fairhorn_shims.kube.translate.tags import may_be_preempted
+from fairhorn_shims.kube.translate.resources import Resources
+from fairhorn_shims.kube.translate.tags import started_at
+from fairhorn_shims.kubeapi import ObjectMeta
 
 # On the PodGroup, so that a restart does not forget members whose pods have been deleted.
 _SUCCEEDED = "fairhorn/succeeded"
@@ -25,15 +36,23 @@ class PodGroupGang(Gang):
         super().__init__(dialect.around, key, dialect.role)
         self._dialect = dialect
         self._name = self.id.partition(":")[2]
+        self._classes = self.context.cluster.priority_classes.by_name
         self._group_uid = ""
         self._terms: object = None  # what the members were last reconciled with
         self._first: frozenset[str] | None = frozenset()  # as in Lineup
         self._queue = ""
         self._started = False
+        self._admission: Admission | None = None
+        # Of the present application: the scheduler has admitted its minResources, and a pod has been bound.
+        self._admitted = self._used = False
 
     @property
     def is_over(self) -> bool:
         return super().is_over and self._group is None
+
+    @property
+    def holds_room(self) -> bool:
+        return self._admitted and not self._used
 
     @property
     def _group(self) -> PodGroup | None:
@@ -64,39 +83,59 @@ class PodGroupGang(Gang):
                 f"its PodGroup {self._name} ({self._dialect.resource.group}) has not been found",
                 "Create the PodGroup. Its CRD must be installed, and the scheduler allowed to list it.",
             )
-        queue = (self._dialect.queue(group) if group and not _has_its_queue(record.pod) else "") or spec.queue
-        spec = replace(spec, id=self.application_id, queue=queue, catch_all=False)
         if record.pod.terminating:  # the scheduler would count it as a member
-            return replace(spec, id=f"{self.id}~leaving")
+            return replace(self._in_queue(spec, record.pod), id=f"{self.id}~leaving")
         if self.app and self.app.members:
             return self.app.spec
         self.wait_for_peers(record)
-        minimum = self._minimum(self._line_up())
-        return replace(spec, tags={**spec.tags, GANG_MIN: str(minimum)}) if minimum > 1 else spec
+        return self._application(spec, record.pod)
 
     def application_started(self) -> None:
         group = self._group
+        assert self.app is not None
         names_queue = group and self._dialect.queue(group)
-        self._queue, self._started = self.app.spec.queue if self.app and names_queue else "", False
+        self._queue, self._started = self.app.spec.queue if names_queue else "", False
+        self._admitted, self._used = ADMITTED in self.app.spec.tags, False
+        if self._admission and MIN_RESOURCES in self.app.spec.tags and not self._admitted:
+            self._admission.revoke()
+
+    def application_ended(self) -> None:
+        self._admitted = self._used = False
+
+    def started(self) -> None:
+        self._follow_group()
+        self._stand_in_line()
+
+    def intercept(self, event: Event) -> bool:
+        app, admission = self.app, self._admission
+        if app and admission and MIN_RESOURCES in app.spec.tags:
+            if isinstance(event, ApplicationChanged) and event.state == "Accepted":
+                self._admitted = True
+                admission.admit(app.spec)
+                self.touch()
+            elif isinstance(event, ApplicationRejected):
+                admission.end()  # its pods may fare better, and if not they are told why
+        return False
 
     def allocation_for(self, record: PodRecord, allocation: Allocation) -> Allocation:
         group = self._group
+        if record.pod.spec.node_name and self._admission:
+            self._used = True
+            self._admission.end()
         if group and group.wants.min_task_member and not self._may_ask(record):
             raise Held("it is beyond its PodGroup's minTaskMember, and waits until those pods have started")
         if self._dialect.forbids_eviction(record.pod, group):
             allocation = replace(allocation, tags={**allocation.tags, EVICT: NEVER}, preemptible=False)
         kind = self._priority_class()
-        return self._under_class(kind, record.pod, allocation) if kind else allocation
+        return priority.under_class(allocation, record.pod, kind, self._classes) if kind else allocation
 
     async def step(self) -> None:
         group = self._follow_group()
         self.end_wait_for_peers()
         lineup = self._line_up()
-        self._keep_size_current(self._minimum(lineup))
-        meta = group and group.metadata
-        terms = (
-            group and meta and (meta.uid, meta.labels, meta.annotations, group.spec, self._priority_class())
-        )
+        self._keep_current(lineup)
+        self._stand_in_line()
+        terms = group and (_written(group), self._priority_class())
         first = None if self._started else lineup.first
         if terms != self._terms:
             self._terms, self._first = terms, first
@@ -104,12 +143,85 @@ class PodGroupGang(Gang):
         elif first != self._first:
             self._first = first
             self.mirror.pods.reconcile_all(record for record in self.records() if not record.node)
-        pods, options = list(self.pods.values()), self.context.options
-        is_ours = not pods or any(pod.spec.scheduler_name in options.names for pod in pods)
-        if group and is_ours and not options.observe:
-            self._dialect.publish(group, pods)
+        if group and self._admission and self._is_ours() and not self.context.options.observe:
+            await self._learn_why(group, self._admission)
+            self._dialect.publish(group, Report(list(self.pods.values()), self._admission.standing))
             if self.successes.by_owner and self.size() > 1:
                 await self._dialect.annotate(group, _SUCCEEDED, self.successes.encode(self.size()))
+
+    def _is_ours(self) -> bool:
+        names = self.context.options.names
+        return not self.pods or any(pod.spec.scheduler_name in names for pod in self.pods.values())
+
+    def _in_queue(self, spec: ApplicationSpec, pod: Pod | None) -> ApplicationSpec:
+        group = None if pod and _has_its_queue(pod) else self._group
+        queue = (self._dialect.queue(group) if group else "") or spec.queue
+        return replace(spec, id=self.application_id, queue=queue, catch_all=False)
+
+    def _application(self, spec: ApplicationSpec, pod: Pod | None) -> ApplicationSpec:
+        """For a gang that has no members, given its first pod if there is one yet.
+
+        Where `minResources` is involved, the present application is kept if it still serves, or else removed.
+        """
+        lineup, spec = self._line_up(), self._in_queue(spec, pod)
+        if (minimum := self._minimum(lineup)) > 1:
+            spec = replace(spec, tags={**spec.tags, GANG_MIN: str(minimum)})
+        if self._group and self._admission:
+            starts = (started_at(each.pod) or time.time() for each in self.records() if self.has_room(each))
+            spec = self._admission.apply_to(spec, self._total(lineup), min(starts, default=None))
+        if MIN_RESOURCES in spec.tags:
+            rank = priority.application_tags(self._priority_class(), pod, self._classes)
+            spec = replace(spec, tags={**spec.tags, **rank})
+        if self.app and (MIN_RESOURCES in spec.tags or MIN_RESOURCES in self.app.spec.tags):
+            if not self._used and serves(self.app.spec, spec, admitted=self._admitted):
+                return self.app.spec
+            self.resubmit()
+        return replace(spec, id=self.application_id)
+
+    def _total(self, lineup: Lineup) -> Resources:
+        """What of `minResources` to ask for. The rest of a run, such as a retry, needs only its own room."""
+        group = self._group
+        total = total_of(group.wants.min_resources) if group and not lineup.succeeded else {}
+        live = [record.pod for record in self.live_members()] if total else []
+        return {} if is_covered(total, live, self._minimum(lineup)) else total
+
+    def _stand_in_line(self) -> None:
+        """Keep an application for a group whose pods wait for its admission, for as long as it needs one."""
+        group, admission = self._group, self._admission
+        if admission is None:
+            return
+        if admission.seconds_held > 0:
+            self.touch(after=admission.seconds_held)
+        elif admission.standing.stage is Stage.HELD:
+            admission.end()
+        if not self._total(self._line_up()):
+            admission.let_make_pods()
+        if self.app and self.app.members:
+            return
+        is_due = group and admission.standing.stage is not Stage.OVER and total_of(group.wants.min_resources)
+        if not (is_due and self._dialect.admits_before_pods and self._is_ours()):
+            if self.app and MIN_RESOURCES in self.app.spec.tags:
+                self.resubmit()  # which only removes it, and so ends its hold
+        elif self.namespace not in self.mirror.namespaces:  # its quota would be missed
+            self.touch(after=1.0)
+        else:
+            nobody = Pod(ObjectMeta(namespace=self.namespace))
+            spec = self._application(self.mirror.pods.asks.named_application(nobody), None)
+            if self.app is None and MIN_RESOURCES in spec.tags:
+                self.mirror.applications.submit(spec)
+
+    async def _learn_why(self, group: PodGroup, admission: Admission) -> None:
+        if admission.standing.may_make_pods or self.app is None:
+            return
+        if admission.seconds_to_next_look <= 0:
+            told = admission.standing.obstacle
+            explanations = await self.context.client.explain(self.app.id)
+            admission.explained([cause for each in explanations[:1] for cause in each.causes])
+            if not told and (note := admission.standing.obstacle):
+                self.context.events.record(
+                    self._dialect.resource, group.metadata, "Unschedulable", note, warning=True
+                )
+        self.touch(after=max(admission.seconds_to_next_look, 0.0))
 
     def _follow_group(self) -> PodGroup | None:
         """A group that is made again under the same name begins a new run."""
@@ -117,6 +229,9 @@ class PodGroupGang(Gang):
         if group and group.metadata.uid != self._group_uid:
             if self._group_uid:
                 self.successes.by_owner.clear()
+            fraction = fraction_of_second(next(self.mirror.pods.arrivals))
+            self._admission = Admission(group, self._dialect.standing(group), fraction)
+            self._used |= self.app is not None and self._admitted  # that was the last group's admission
             self._group_uid = group.metadata.uid
             self.successes.recall(group.metadata.annotations.get(_SUCCEEDED, "{}"))
         return group
@@ -125,22 +240,7 @@ class PodGroupGang(Gang):
         return bool(record.node) or self._first is None or record.uid in self._first
 
     def _priority_class(self) -> PriorityClass | None:
-        group = self._group
-        return self.context.cluster.priority_classes.by_name.get(
-            group.wants.priority_class_name if group else ""
-        )
-
-    def _under_class(self, kind: PriorityClass, pod: Pod, allocation: Allocation) -> Allocation:
-        """A class that the pod chose keeps its priority. The cluster's default was not its choice."""
-        classes, tags = self.context.cluster.priority_classes.by_name, dict(allocation.tags)
-        own = classes.get(pod.spec.priority_class_name)
-        if not pod.spec.priority_class_name or (own and own.global_default):
-            tags.pop(PREEMPT, None)
-            preemptible = tags.get(EVICT) != NEVER and may_be_preempted(pod, classes, kind.metadata.name)
-            allocation = replace(allocation, priority=kind.value, preemptible=preemptible)
-        if kind.preemption_policy == "Never":
-            tags[PREEMPT] = NEVER
-        return replace(allocation, tags=tags, may_preempt=PREEMPT not in tags)
+        return self._classes.get(group.wants.priority_class_name) if (group := self._group) else None
 
     def _line_up(self) -> Lineup:
         group = self._group
@@ -160,11 +260,11 @@ class PodGroupGang(Gang):
             minimum = max(minimum - failed, min(minimum, len(self.live_members())))
         return max(minimum, 1)
 
-    def _keep_size_current(self, minimum: int) -> None:
+    def _keep_current(self, lineup: Lineup) -> None:
         app, group = self.app, self._group
         if app is None or group is None:
             return
-        members = list(app.members.values())
+        members, minimum = list(app.members.values()), self._minimum(lineup)
         declared, placed = int(app.spec.tags.get(GANG_MIN, 1)), sum(map(self.has_room, members))
         self._started = placed > 0 and (self._started or placed >= max(declared, minimum))
         if not placed:
@@ -175,8 +275,22 @@ class PodGroupGang(Gang):
                     self.mirror.pods.reconcile(record)
         if self._started or all(record.node for record in members):
             return
-        if minimum != declared or (not placed and self._dialect.queue(group) != self._queue):
+        if minimum != declared or (not placed and self._must_queue_again(app, group, lineup)):
             self.resubmit()
+
+    def _must_queue_again(self, app: App, group: PodGroup, lineup: Lineup) -> bool:
+        """For a gang of which nothing runs."""
+        if self._dialect.queue(group) != self._queue:
+            return True
+        if self.holds_room or any(record.stopping for record in app.members.values()):
+            return False
+        asked = app.spec.tags.get(MIN_RESOURCES, "")
+        return bool(asked and self._used) or asked != encoded(self._total(lineup))
+
+
+def _written(group: PodGroup) -> object:
+    """All of it that bears on its pods, which its status does not."""
+    return group.metadata.uid, group.metadata.labels, group.metadata.annotations, group.spec
 
 
 def _has_its_queue(pod: Pod) -> bool:

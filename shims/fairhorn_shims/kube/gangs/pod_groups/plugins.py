@@ -1,9 +1,7 @@
 """The PodGroup of Kubernetes' scheduler-plugins."""
 
-from collections.abc import Sequence
-
 from fairhorn_shims.kube.gangs.base import Gang, GangKey
-from fairhorn_shims.kube.gangs.pod_groups.dialect import PodGroup, PodGroups, counts
+from fairhorn_shims.kube.gangs.pod_groups.dialect import PodGroup, PodGroups, Report, counts
 from fairhorn_shims.kube.gangs.pod_groups.gang import PodGroupGang
 from fairhorn_shims.kube.objects import Pod
 from fairhorn_shims.kube.translate.applications import YUNIKORN
@@ -26,8 +24,9 @@ class SchedulerPlugins(PodGroups):
     def queue(self, group: PodGroup) -> str:
         return group.metadata.labels.get(_QUEUE) or group.metadata.annotations.get(_QUEUE, "")
 
-    def status(self, group: PodGroup, pods: Sequence[Pod], stored: Status) -> Status | None:
+    def status(self, group: PodGroup, report: Report, stored: Status) -> Status | None:
         """The phases are those of that project's own controller, so the two agree where both run."""
+        pods = report.pods
         if not pods and stored.get("phase") in ("Finished", "Failed"):
             return None
         minimum, count = max(group.wants.min_member, 1), counts(pods)

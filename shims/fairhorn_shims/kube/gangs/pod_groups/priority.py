@@ -1,0 +1,34 @@
+"""What a PodGroup's priority class means for its pods, and for the group while it has none."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from fairhorn_contract.tags import APPLICATION_PRIORITY, EVICT, NEVER, PREEMPT
+from fairhorn_shims.client import Allocation
+from fairhorn_shims.kube.objects import Pod, PriorityClass
+from fairhorn_shims.kube.translate.tags import may_be_preempted
+
+Classes = Mapping[str, PriorityClass]
+
+
+def under_class(allocation: Allocation, pod: Pod, kind: PriorityClass, classes: Classes) -> Allocation:
+    """A class that the pod chose keeps its priority. The cluster's default was not its choice."""
+    own, tags = classes.get(pod.spec.priority_class_name), dict(allocation.tags)
+    if not pod.spec.priority_class_name or (own and own.global_default):
+        tags.pop(PREEMPT, None)
+        preemptible = tags.get(EVICT) != NEVER and may_be_preempted(pod, classes, kind.metadata.name)
+        allocation = replace(allocation, priority=kind.value, preemptible=preemptible)
+    if kind.preemption_policy == "Never":
+        tags[PREEMPT] = NEVER
+    return replace(allocation, tags=tags, may_preempt=PREEMPT not in tags)
+
+
+def application_tags(kind: PriorityClass | None, pod: Pod | None, classes: Classes) -> dict[str, str]:
+    """By the group's class, else its first pod's, else the one that its pods will get by default."""
+    if kind is None and pod:
+        priority, policy = pod.spec.priority, pod.spec.preemption_policy
+    elif kind := kind or next((each for each in classes.values() if each.global_default), None):
+        priority, policy = kind.value, kind.preemption_policy
+    else:
+        priority, policy = 0, ""
+    return {APPLICATION_PRIORITY: str(priority), **({PREEMPT: NEVER} if policy == "Never" else {})}
