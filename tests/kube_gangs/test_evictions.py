@@ -1,6 +1,6 @@
 """Which pods preemption takes, and for whom."""
 
-from tests.cluster.builders import manifest, node, pod
+from tests.cluster.builders import daemon_set, manifest, node, pod
 from tests.kube.bench import job
 from tests.kube_gangs.workloads import ONE_CPU, leaf, owned_by, volcano_group, volcano_pod
 
@@ -9,6 +9,13 @@ def owed(cpus):
     return leaf(
         "owed", resources={"guaranteed": {"vcore": str(cpus)}}, properties={"preemption.delay": "1ms"}
     )
+
+
+def daemon(name, queue="owed", **spec):
+    """A DaemonSet's pod for node a."""
+    term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["a"]}]}
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
+    return owned_by(job(name, queue, affinity={"nodeAffinity": required}, **spec), "DaemonSet", name)
 
 
 async def is_stopping(admin, body):
@@ -67,13 +74,6 @@ async def test_a_pod_that_is_being_deleted_spares_another_whoever_scheduled_it(k
 
 
 async def test_a_pinned_pod_that_may_not_preempt_does_not(kube, admin):
-    def daemon(name, **spec):
-        term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["a"]}]}
-        affinity = {
-            "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
-        }
-        return owned_by(job(name, "owed", affinity=affinity, **spec), "DaemonSet", name)
-
     polite = manifest("scheduling.k8s.io/v1", "PriorityClass", "polite", value=100, preemptionPolicy="Never")
     await kube.create(polite, node("a", ONE_CPU), victim := job("victim", "spare", nodeName="a"))
     await kube.start_with(owed(1), leaf("spare"))
@@ -85,6 +85,28 @@ async def test_a_pinned_pod_that_may_not_preempt_does_not(kube, admin):
     await admin.delete(waiting)
     await admin.create(daemon("pushy"))
     await kube.terminating(victim)
+
+
+async def test_a_daemon_of_its_own_gets_the_room_that_was_kept_for_it(kube, admin, proxy):
+    agents = await kube.create(
+        node("a", {"cpu": "2"}), daemon_set("agent", ONE_CPU, schedulerName="fairhorn")
+    )
+    running, older = [await kube.create(job(name, "spare")) for name in ("first", "second")]
+    await kube.start_with(leaf("spare"), via=proxy)
+    await kube.bound(running)
+    await kube.waits(older, "Unschedulable")
+    agent = daemon("agent", "spare")
+    agent["metadata"]["ownerReferences"][0]["uid"] = agents["metadata"]["uid"]
+    await kube.place(agent)
+    assert not proxy.seen("DELETE")
+
+
+async def test_a_preemptor_is_nominated_for_its_victims_node(kube, admin):
+    await kube.create(node("a", ONE_CPU), victim := job("victim", "spare", nodeName="a"))
+    await kube.start_with(owed(1), leaf("spare"))
+    asker = await admin.create(job("asker", "owed"))
+    await kube.terminating(victim)
+    await kube.status(asker, nominatedNodeName="a")
 
 
 async def test_a_volcano_pod_is_no_victim_while_its_group_is_not_preemptable(kube, admin):

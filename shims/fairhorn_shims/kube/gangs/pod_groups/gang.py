@@ -217,7 +217,8 @@ class PodGroupGang(Gang):
             told = admission.standing.obstacle
             explanations = await self.context.client.explain(self.app.id)
             admission.explained([cause for each in explanations[:1] for cause in each.causes])
-            if not told and (note := admission.standing.obstacle):
+            if not told and (obstacle := admission.standing.obstacle):
+                note = self.mirror.names.rewrite(obstacle, self.namespace.__eq__)
                 self.context.events.record(
                     self._dialect.resource, group.metadata, "Unschedulable", note, warning=True
                 )
