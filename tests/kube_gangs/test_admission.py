@@ -85,7 +85,7 @@ async def test_pending_groups_keep_their_places_in_line_and_a_restart_writes_not
     await kube.seen_pods()
     assert [write.path for write in proxy.writes("podgroups")[writes:] if "marker" not in write.path] == []
 
-    await kube.place(whole := volcano_pod("first", 0, "2"))
+    await kube.place(whole := volcano_pod("first", 0, "2", serviceAccountName="spark"))
     await kube.status(first, phase="Running")
     await kube.finish(whole)
     await kube.status(first, phase="Completed", succeeded=1)

@@ -224,6 +224,29 @@ def test_older_and_more_urgent_ones_are_admitted_first():
     assert admitted(cluster) == ["urgent", "old", "young"]
 
 
+@pytest.mark.parametrize(("user", "is_admitted"), [("user", True), ("limited", False)])
+def test_one_that_replaces_another_keeps_its_admission_if_its_own_limits_allow(user, is_admitted):
+    limits = [{"users": ["limited"], "maxresources": {"gpu": "1"}}]
+    cluster = Cluster(config(queue("default", max={"gpu": "2"}, limits=limits)))
+    cluster.node("n", gpu=2)
+    for app in ("old", "next"):
+        declare(cluster, app, gpu=2)
+    cluster.wait(5)
+    cluster.app("new", user=user, tags={"fairhorn/min-resources": '{"gpu": 2}', "fairhorn/replaces": "old"})
+    cluster.do("remove_application", "old")
+    assert admitted(cluster) == ["old", "new" if is_admitted else "next"]
+
+
+def test_asks_pass_what_waits_for_their_room_even_with_resources_that_the_total_omits():
+    cluster = Cluster(config(queue("default", max={"gpu": "2"})))
+    cluster.node("n", gpu=4, pods=10)
+    declare(cluster, "first", gpu=2)
+    declare(cluster, "urgent", tags={"fairhorn/priority": "9"}, gpu=2)
+    cluster.wait(5)
+    cluster.ask("first", 2, gpu=1, pods=1)
+    assert (admitted(cluster), cluster.running("first")) == (["first"], 2)
+
+
 def test_a_gang_within_the_total_still_starts_whole():
     cluster = Cluster()
     cluster.node("n", gpu=4)

@@ -23,6 +23,7 @@ from fairhorn_contract.tags import (
     NEVER,
     OVERRIDE,
     PREEMPT,
+    REPLACES,
     TOPOLOGY,
 )
 from fairhorn_contract.text import quote
@@ -44,6 +45,7 @@ class DeclaredTotal(NamedTuple):
     priority: int
     may_preempt: bool
     is_admitted: bool  # already, as before a restart
+    replaces: str  # the application whose admission it takes over
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,7 +123,8 @@ def _total(tags: Mapping[str, str]) -> DeclaredTotal | None:
     except (ValueError, msgspec.DecodeError) as error:
         raise ValueError(f"tag {name}: {error}") from None
     may_preempt, is_admitted = find_tag(tags, PREEMPT) != NEVER, find_tag(tags, ADMITTED) in _TRUE
-    return DeclaredTotal(resources, priority, may_preempt, is_admitted) if any(resources.values()) else None
+    total = DeclaredTotal(resources, priority, may_preempt, is_admitted, find_tag(tags, REPLACES) or "")
+    return total if any(resources.values()) else None
 
 
 def _moment(text: str | None) -> float | None:

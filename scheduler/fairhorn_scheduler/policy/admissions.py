@@ -22,11 +22,12 @@ from ..model.demand import Job
 from ..model.limit import Limit
 from ..model.node import Node
 from ..model.reservation import Asker, Holding, Reservation, Tier, by_node
-from ..model.resources import Resources, covers, excess, shortfall, total_of
+from ..model.resources import Resources, add, covers, excess, shortfall, total_of
 from ..model.steps import Steps
 from ..model.terms import TermsReader
 from ..plan.division import ANY_NODE, Division
 from ..plan.free_now import FreeNow
+from ..plan.limits import blocking_limit, full_slot
 from ..plan.obstacles import lack_at
 from ..plan.packer import Plan
 from ..plan.trial import Trial
@@ -62,6 +63,8 @@ class Admissions(Policy):
         partition.changes.gang_changed(app)
         if total.is_admitted:
             self._grant(app, Plan(()))
+        elif old := partition.apps.get(total.replaces):
+            self._take_over(app, app.admission, old)
 
     def admitted(self, app: Application, plan: Plan) -> None:
         self._grant(app, plan)
@@ -142,6 +145,16 @@ class Admissions(Policy):
         self.commit.transition(app, Event.ASKED)
         self.partition.changes.gang_changed(app)
 
+    def _take_over(self, app: Application, admission: Admission, old: Application) -> None:
+        """Only the limits that are new to it are checked, so it need not queue again for the rest."""
+        hold, asker = old.admission and old.admission.hold, Job.of([admission.stand_in]).asker()
+        if not (hold and covers(dict(hold.total), admission.total)) or app.is_held:
+            return
+        new, now = [limit for limit in app.accounts if limit not in old.accounts], self.partition.clock.now
+        if not (full_slot(new) or blocking_limit(new, admission.total, asker, now)):
+            self._end(old)
+            self._grant(app, Plan(()))
+
     def _time_out(self, app: Application) -> None:
         self._end(app)
         if not app.asks:
@@ -171,30 +184,29 @@ class Admissions(Policy):
             partition.changes.gang_changed(stand_in.app)
 
     def _start_asks(self, app: Application, admission: Admission) -> Steps[None]:
-        passes = self._passable(admission.hold) if admission.hold else set()
+        if (hold := admission.hold) is None:
+            return
+        queueing = self._queueing_for(hold)
+        # Other holds move to the room that it leaves, or two could each hold half of the node that both need.
+        others = [] if self._lacks.get(app) else [each.hold for each in self._granted.values()]
+        with_others = queueing.union(filter(None, others))
         for group in [rank.owner for rank in app.order]:
             while admission.hold and group.is_in_line:
-                job = group.next_job()
-                asker = job.asker()
-                if covers(dict(admission.unused()), job.demand.total):
-                    asker = asker._replace(passes=passes)
-                if not (yield from self.try_to_start(job, asker)):
+                job, left = group.next_job(), dict(admission.total)
+                add(left, [item for item in app.used.items() if item[0] in left], -1)
+                passes = queueing if excess(left, job.demand.total) else with_others
+                if not (yield from self.try_to_start(job, job.asker()._replace(passes=passes))):
                     break
 
-    def _passable(self, hold: Reservation) -> set[Reservation]:
-        """What queues for the room that it holds; and other holds, which move to the room that it leaves.
-
-        Without the second, two applications could each hold half of the node that both need.
-        """
-        self.partition.meter.steps += len(self.partition.reservations) // 4 + 2 * len(hold.nodes)
+    def _queueing_for(self, hold: Reservation) -> set[Reservation]:
+        """The ordinary reservations that count on some of the room that it holds."""
+        self.partition.meter.steps += len(self._granted) + 2 * len(hold.nodes)
         names = dict(hold.total)
         contested: list[Node | Limit] = [
             *(node for node in hold.nodes if any(node.room[name] < 0 for name in node.holds[hold])),
             *(limit for limit in hold.limits if names.keys() & excess(limit.unused(), limit.held.items())),
         ]
-        queueing = {held for place in contested for held in place.holds if held.tier is Tier.ORDINARY}
-        others = () if self._lacks.get(hold.app) else self.partition.reservations
-        return queueing | {held for held in others if held.tier is Tier.ADMISSION}
+        return {held for place in contested for held in place.holds if held.tier is Tier.ORDINARY}
 
     def _may_gain(self, app: Application, changes: Changes) -> bool:
         lack = self._lacks.get(app, ())

@@ -11,6 +11,7 @@ from fairhorn_contract.tags import (
     GANG_MIN,
     MIN_RESOURCES,
     NEVER,
+    REPLACES,
 )
 from fairhorn_shims.client import Allocation, ApplicationChanged, ApplicationRejected, Event
 from fairhorn_shims.kube.gangs.base import Gang, GangKey
@@ -175,6 +176,8 @@ class PodGroupGang(Gang):
         if self.app and (MIN_RESOURCES in spec.tags or MIN_RESOURCES in self.app.spec.tags):
             if not self._used and serves(self.app.spec, spec, admitted=self._admitted):
                 return self.app.spec
+            if self.holds_room:
+                spec = replace(spec, tags={**spec.tags, REPLACES: self.app.id})
             self.resubmit()
         return replace(spec, id=self.application_id)
 
