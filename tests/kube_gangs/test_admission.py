@@ -1,8 +1,11 @@
 """A PodGroup's `minResources`."""
 
+import time
+
 import pytest
 
 from fairhorn_shims.kube.gangs.pod_groups.admission import total_of
+from fairhorn_shims.kubeapi import parse_time
 from tests.cluster.admin import condition
 from tests.cluster.builders import manifest, node, pod
 from tests.cluster.waiting import eventually
@@ -76,6 +79,8 @@ async def test_pending_groups_keep_their_places_in_line_and_a_restart_writes_not
     await kube.event(second, "Unschedulable", "root.ml")
     urgent = await admin.create(volcano_spark("urgent", queue="ml", priorityClassName="urgent"))
     await kube.status(urgent, phase="Pending")
+    # Creation times are in whole seconds, and a restart knows no finer order.
+    await eventually(lambda: time.time() > parse_time(second["metadata"]["creationTimestamp"]) + 1)
     await kube.waits(small := await admin.create(job("younger", "ml")), "SchedulingSkipped")
 
     writes = len(proxy.writes("podgroups"))

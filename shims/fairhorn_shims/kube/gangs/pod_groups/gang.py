@@ -185,7 +185,8 @@ class PodGroupGang(Gang):
         """What of `minResources` to ask for. The rest of a run, such as a retry, needs only its own room."""
         group = self._group
         total = total_of(group.wants.min_resources) if group and not lineup.succeeded else {}
-        live = [record.pod for record in self.live_members()] if total else []
+        # Room that is held already is kept, or the next group would be admitted to it.
+        live = [record.pod for record in self.live_members()] if total and not self.holds_room else []
         return {} if is_covered(total, live, self._minimum(lineup)) else total
 
     def _stand_in_line(self) -> None:
