@@ -40,13 +40,20 @@ def test_the_demo_tells_who_got_what_and_why_the_rest_waits(tmp_path):
     assert done.stderr == ""
     assert dict(re.findall(r"^(\S+) \(root.*\n  -> (\d of \d)", done.stdout, re.MULTILINE)) == {
         "nightly-etl": "6 of 6",
+        "asr": "3 of 3",
+        "asr-rerun": "0 of 1",
+        "notebooks": "4 of 4",
         "finetune": "3 of 3",
         "homework": "2 of 3",
         "pretrain": "0 of 3",
         "quick-eval": "1 of 1",
-        "notebook": "0 of 1",
+        "debug": "0 of 1",
     }
-    assert {"queue limit", "nodes", "reservation"} <= set(re.findall(r"Cause: +([a-z ]+):", done.stdout))
+    assert {"queue limit", "nodes", "reservation", "budget"} <= set(
+        re.findall(r"Cause: +([a-z ]+):", done.stdout)
+    )
+    assert "on rack-b-1, rack-b-2, rack-b-3" in done.stdout
+    assert re.search(r"^notebooks .*\n  -> 4 of 4 started, on rack-a-1 ?\S*$", done.stdout, re.MULTILINE)
     assert "in about 2h" in done.stdout
 
 

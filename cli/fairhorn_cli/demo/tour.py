@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 from fairhorn_cli.demo import sample
@@ -34,7 +35,14 @@ T = TypeVar("T")
 
 
 async def run(stay: bool) -> None:
-    async with running(Settings(grpc=_ANY_PORT, http=_ANY_PORT if stay else None)) as server:
+    with TemporaryDirectory(prefix="fairhorn-demo-") as folder:
+        await _run(
+            Settings(grpc=_ANY_PORT, http=_ANY_PORT if stay else None, history=f"{folder}/history.db"), stay
+        )
+
+
+async def _run(settings: Settings, stay: bool) -> None:
+    async with running(settings) as server:
         endpoint = Endpoint(server.grpc_address)
         async with Client(endpoint, _RM_ID, config=sample.QUEUES) as client:
             with endpoint.channel() as channel:
@@ -77,21 +85,27 @@ class Tour:
             if isinstance(event, Placed) and event.application_id == job.name:
                 nodes[event.node_id] += 1
         size = f"a gang of {job.tasks}" if job.gang else count(job.tasks, "task")
+        size += f" in one {job.in_one}, each" if job.in_one else ""
+        each = format_resources(job.each)
+        if job.part_of_a_gpu:
+            each = each.replace(f"1 {sample.GPU}", f"{job.part_of_a_gpu} {sample.GPU}")
         runtime = f"for up to {job.runtime}" if job.runtime else "with no declared run time"
         where = f", on {answers.node_list(nodes)}" if nodes else ""
         show(
             [
-                f"{job.name} ({job.queue}): {size} of {format_resources(job.each)}, {runtime}",
+                f"{job.name} ({job.queue}): {size} of {each}, {runtime}",
                 f"  -> {nodes.total()} of {job.tasks} started{where}",
             ]
         )
 
     async def sum_up(self) -> None:
+        queues = await _ask(self._inspector.queues)
         show(
             [
                 "",
                 "== Who has what (fairhorn queues) ==",
-                *lists.queue_tree(await _ask(self._inspector.queues)),
+                *lists.queue_tree(queues),
+                *lists.budget_table(queues),
             ]
         )
         show(
