@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from fairhorn_shims.client import (
     Allocation,
@@ -27,14 +27,33 @@ APPS = [f"app{number}" for number in range(7)]
 KEYS = [f"k{number}" for number in range(5)]
 QUEUES = ["root.a", "root.a", "root.b", "root.b", "root.c", "root.nowhere"]
 MEMBER = {"vcore": 2}
+FRACTION, CLAIMS = "fairhorn/fraction", "fairhorn/claims"
+_CARDS = {"names": ["c0", "c1"], "kind": "fast", "resources": ["card"], "capacity": {"lanes": 4}}
+INVENTORY = json.dumps({"version": 1, "groups": [_CARDS]})
 
 
 @dataclass
 class Work:
     spec: Allocation
     node: str = ""
+    given: dict = field(default_factory=dict)  # the tags that name its devices
     stopping: bool = False
     lost: bool = False  # with its node, and the event that says so is due
+
+
+def _overfilled(capacity, works):
+    used, gpu_parts, lanes = Counter(), Counter(), Counter()
+    for work in works:
+        used.update(work.spec.resources)
+        if fraction := work.spec.tags.get(FRACTION):
+            (name,) = json.loads(work.given["fairhorn/devices"])["gpu"]
+            gpu_parts[name] += float(fraction.removeprefix("gpu="))
+            used["gpu"] -= 1
+        for grant in json.loads(work.given["fairhorn/grants"]) if CLAIMS in work.spec.tags else ():
+            lanes[grant["device"]] += grant.get("part", {}).get("lanes", 4)
+    used["gpu"] += len(gpu_parts)
+    too_much = [name for name, amount in used.items() if amount > capacity.get(name, 0)]
+    return too_much or max(gpu_parts.values(), default=0) > 1 or max(lanes.values(), default=0) > 4
 
 
 class RandomShim:
@@ -89,20 +108,18 @@ class RandomShim:
     def _start(self, event):
         work = self.work[event.application_id, event.key]
         assert not work.node, f"{event} doubles {work}"
-        work.node = event.node_id
+        work.node, work.given = event.node_id, event.tags
+        self.seen.update(event.tags.keys())
         capacity = self.nodes[event.node_id].capacity
         if event.node_id in ORDERLY:
-            used = Counter()
-            for each in self.work.values():
-                if each.node == event.node_id and not each.lost:
-                    used.update(each.spec.resources)
-            assert all(amount <= capacity.get(name, 0) for name, amount in used.items()), f"{event} overfills"
+            there = [each for each in self.work.values() if each.node == event.node_id and not each.lost]
+            assert not _overfilled(capacity, there), f"{event} overfills"
 
     def add_node(self):
         name = self.random.choice(ORDERLY + UNRULY)
         if name not in self.nodes:
             capacity = {"vcore": self.random.randint(4, 9), "gpu": self.random.randint(1, 2)}
-            self._put_node(Node(name, capacity, attributes={"zone": self.random.choice("xy")}))
+            self._put_node(Node(name, capacity, attributes=self._random_attributes()))
             if self.random.random() < 0.5:
                 self._put(Allocation("", f"{name}-daemon", {"vcore": 3}, node_id=name))
 
@@ -116,7 +133,7 @@ class RandomShim:
         if node := self._any(self.nodes):
             node = replace(node, schedulable=self.random.random() < 0.8)
             if self.random.random() < 0.3:
-                node = replace(node, attributes=self.random.choice([{}, {"zone": "x"}, {"zone": "y"}]))
+                node = replace(node, attributes=self.random.choice([{}, self._random_attributes()]))
             if node.id in UNRULY:
                 node = replace(node, capacity={"vcore": self.random.randint(1, 9)})
             self._put_node(node)
@@ -142,6 +159,9 @@ class RandomShim:
         elif kind < 0.35:
             total = {"vcore": self.random.choice([4, 6])}  # its two placeholders never make 6
             app = replace(app, placeholder_total=total, placeholder_timeout=3, hard_gang=kind < 0.25)
+        if not app.placeholder_total and self.random.random() < 0.25:
+            total = json.dumps({"vcore": self.random.randint(2, 10)})
+            app = replace(app, tags={**app.tags, "fairhorn/min-resources": total}, placeholder_timeout=40)
         if self.random.random() < 0.3:
             topology = {"levels": ["zone"], self.random.choice(["required", "preferred"]): "zone"}
             app = replace(app, tags={**app.tags, "fairhorn/topology": json.dumps(topology)})
@@ -166,10 +186,12 @@ class RandomShim:
         work = self._any(self.work)
         if not work or work.lost or work.spec.task_group or work.spec.application_id not in self.apps:
             return
+        keeps_its_size = FRACTION in work.spec.tags  # it must go on asking for one device
         if not work.node:
             fresh = self._random_ask(self.apps[work.spec.application_id], work.spec.key)
-            self._put(fresh if self.random.random() < 0.3 else replace(work.spec, resources=fresh.resources))
-        elif work.node in UNRULY and not work.stopping:
+            is_new = keeps_its_size or self.random.random() < 0.3
+            self._put(fresh if is_new else replace(work.spec, resources=fresh.resources))
+        elif work.node in UNRULY and not (work.stopping or keeps_its_size):
             self._put(replace(work.spec, node_id=work.node, resources=self._random_size()))
 
     def start_unasked(self):
@@ -197,6 +219,20 @@ class RandomShim:
             self._release(work)
             self._put(replace(work.spec, node_id=""))
 
+    def _random_attributes(self):
+        choice = self.random.choice
+        extra = choice([{}, {"fairhorn/inventory": INVENTORY}, {"fairhorn/soft-taints": '[{"key": "old"}]'}])
+        return {"zone": choice("xy"), "gpu.product": choice("AB"), **extra}
+
+    def _random_devices(self):
+        """Resources and tags."""
+        kind, choice = self.random.random(), {"resource": "card"}
+        if kind < 0.5:
+            return {"vcore": 1, "gpu": 1}, {FRACTION: f"gpu={self.random.choice([0.25, 0.5, 0.75])}"}
+        if kind < 0.8:
+            choice["parts"] = {"fast": {"lanes": self.random.randint(1, 3)}}
+        return {"vcore": 1}, {CLAIMS: json.dumps({"version": 1, "claims": [{"requests": [[choice]]}]})}
+
     def _random_size(self):
         return {"vcore": self.random.randint(1, 4)} | ({"gpu": 1} if self.random.random() < 0.2 else {})
 
@@ -211,12 +247,15 @@ class RandomShim:
         if chance() < 0.15:
             part = {"levels": ["zone"], "required": "zone", "name": self.random.choice("ab"), "size": 2}
             tags |= {"fairhorn/parts": json.dumps([part]), "fairhorn/rank": key[1:]}
+        if chance() < 0.15:
+            tags |= self.random.choice([{"fairhorn/open-ended": "true"}, {"fairhorn/evict": "last"}])
+        size, devices = self._random_devices() if chance() < 0.25 else (self._random_size(), {})
         policy = {
             "priority": self.random.randint(0, 2),
             "preemptible": chance() < 0.8,
             "may_preempt": chance() < 0.8,
         }
-        return Allocation(app.id, key, self._random_size(), tags=tags, **policy)
+        return Allocation(app.id, key, size, tags=tags | devices, **policy)
 
     def _any(self, things):
         return self.random.choice(list(things.values())) if things else None

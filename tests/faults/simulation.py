@@ -4,7 +4,8 @@
 
 The streams overtake each other and deliver late or twice, connections break, nodes vanish, the
 configuration changes and an operator holds and moves work.
-The core recounts its books after every step. No ask may be placed twice, no node may
+Work has gangs, totals, topologies, parts of GPUs and named devices, under quotas by model and budgets.
+The core recounts its books after every step. No ask may be placed twice, no node or device may
 be overfilled, and whenever the network is allowed to drain, the core must hold exactly what the shim does.
 """
 
@@ -18,13 +19,14 @@ from fairhorn_scheduler import Override, Rejected
 from fairhorn_scheduler.checker import check
 from fairhorn_server.translate.requests import Kind
 from tests.faults.link import Link
-from tests.faults.shim import RandomShim
+from tests.faults.shim import ORDERLY, RandomShim
 
 COMMANDS_PER_SEED = 1000
 
 _CONFIG = """
 partitions:
   - name: default
+    modelattributes: {gpu: gpu.product}
     queues:
       - name: root
         submitacl: "*"
@@ -39,6 +41,14 @@ CONFIGS = [
     _CONFIG % (4, 8, "- {name: c, properties: {application.sort.policy: fair}}"),
     _CONFIG % (20, 12, ""),
     _CONFIG % (12, 12, "- {name: c, properties: {fairhorn.paused: true, fairhorn.runtime.default: 30s}}"),
+    _CONFIG
+    % (12, 12, "- {name: c, properties: {fairhorn.budget: vcore=0.001h, fairhorn.budget.period: day}}"),
+    _CONFIG
+    % (
+        8,
+        20,
+        "- {name: c, resources: {max: {gpu@A: 1, card: 1}}, properties: {fairhorn.share.halflife: 1m}}",
+    ),
 ]
 
 
@@ -123,6 +133,7 @@ class Simulation:
         }
         assert partition.apps.keys() == shim.apps.keys()
         for app in partition.apps.values():
+            self.seen["admissions"] += bool(app.admission and app.admission.hold)
             heard = Override(**json.loads(shim.apps[app.id].tags.get("fairhorn/override", "{}")))
             assert (app.override.held, app.override.priority) == (heard.held, heard.priority)
             # A replay finds no queue to go back to while the configuration lacks it.
@@ -133,7 +144,10 @@ class Simulation:
         for name, ask in asks.items():
             work = shim.work[name]
             assert (ask.node.id if ask.node else "") == work.node and not work.lost, work
-            assert dict(ask.shape.amounts) == work.spec.resources, work
+            assert dict(ask.shape.stated) == work.spec.resources, work
+            if work.node in ORDERLY and work.given:
+                given = ask.shape.booking.devices.tags
+                assert _named(given) == _named(work.given), f"{work} has other devices: {given}"
             assert work.stopping or not ask.leaving, f"{work} was never asked to stop"
             assert ask.node or ask.terms.spec.priority == work.spec.priority, work
 
@@ -145,6 +159,10 @@ class Simulation:
             shim.remove_node()
         self._drain_and_compare()
         assert not (ledger.nodes or ledger.apps or ledger.work or ledger.changes or ledger.inbox)
+
+
+def _named(tags):
+    return json.loads(tags["fairhorn/devices"])
 
 
 def simulate(seeds):
