@@ -276,6 +276,64 @@ def test_an_operators_hold_gives_the_room_up_until_it_is_lifted():
     assert "b" in admitted(cluster)
 
 
+def _lift_a_hold(cluster):
+    declare(cluster, "a", "root.ml", gpu=2)
+    cluster.do("override", "a", Override(held=True))
+    declare(cluster, "b", "root.ml", gpu=2)
+    cluster.do("override", "a", Override())
+
+
+def _move_in(cluster):
+    declare(cluster, "a", gpu=2)
+    declare(cluster, "b", "root.ml", gpu=2)
+    cluster.do("override", "a", Override(queue="root.ml"))
+
+
+def _replay_under_a_lowered_maximum(cluster):
+    for app in "ba":
+        declare(cluster, app, "root.ml", {"fairhorn/admitted": "true"}, gpu=2)
+
+
+@pytest.mark.parametrize("drivers", ["ab", "ba"])
+@pytest.mark.parametrize("overbook", [_lift_a_hold, _move_in, _replay_under_a_lowered_maximum])
+def test_holds_that_exceed_a_limit_together_take_turns(overbook, drivers):
+    cluster = Cluster(config(queue("default"), queue("ml", max={"gpu": "2"})))
+    cluster.node("n", gpu=8)
+    overbook(cluster)
+    for app in drivers:
+        cluster.ask(app, gpu=1)
+    for app in "ba":
+        cluster.wait(10)
+        cluster.ask(app, gpu=1)
+        assert (cluster.running(app), len(cluster.placed)) == (2, 2)
+        cluster.do("remove_application", app)
+
+
+def test_a_hold_whose_driver_runs_goes_before_one_that_has_started_nothing():
+    cluster = Cluster(config(queue("ml", max={"gpu": "3"})))
+    cluster.node("n", gpu=8)
+    declare(cluster, "a", "root.ml", gpu=3)
+    cluster.ask("a", gpu=1)
+    cluster.do("override", "a", Override(held=True))
+    declare(cluster, "b", "root.ml", gpu=2)
+    cluster.do("override", "a", Override())
+    cluster.ask("b", gpu=1)
+    cluster.ask("a", 2, gpu=1)
+    assert (cluster.running("a"), cluster.running("b")) == (3, 0)
+
+
+def test_an_operator_raises_one_that_has_no_asks_yet():
+    cluster = Cluster()
+    cluster.node("n", gpu=2)
+    for app in "abc":
+        declare(cluster, app, gpu=2)
+    cluster.wait(30)
+    cluster.do("override", "c", Override(priority=5))
+    cluster.wait(30)
+    cluster.do("remove_application", "a")
+    assert admitted(cluster) == ["a", "c"]
+
+
 def test_it_is_told_why_with_asks_or_without():
     cluster = Cluster(config(queue("default"), queue("ml", max={"gpu": "4"})))
     cluster.node("n", gpu=4)

@@ -31,6 +31,12 @@ class Admission:
         self.is_granted = False
         self.tolerations: tuple[Toleration, ...] | None = None  # of the first ask
         self.timer: Timer | None = None
+        self.turn = 0  # renewed when it takes up a hold, and when its first ask starts
+
+    @property
+    def rank(self) -> tuple[bool, int]:
+        """Lower goes first, where a limit cannot serve every hold."""
+        return not self.stand_in.app.placed, self.turn
 
     @property
     def hold(self) -> Reservation | None:

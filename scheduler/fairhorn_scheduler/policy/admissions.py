@@ -78,6 +78,8 @@ class Admissions(Policy):
     def placed(self, ask: Ask) -> None:
         if ask.app.stand_in:  # the RM reports that it runs
             self._grant(ask.app, Plan(()))
+        if ask.app.admission and ask.app.placed == 1:
+            ask.app.admission.turn = next(self.partition.numbers)
         self.reported(ask)
 
     def reported(self, ask: Ask) -> None:
@@ -189,7 +191,7 @@ class Admissions(Policy):
         queueing = self._queueing_for(hold)
         # Other holds move to the room that it leaves, or two could each hold half of the node that both need.
         others = [] if self._lacks.get(app) else [each.hold for each in self._granted.values()]
-        with_others = queueing.union(filter(None, others))
+        with_others = queueing.union(filter(None, others)) - self._ahead_of(admission, hold)
         for group in [rank.owner for rank in app.order]:
             while admission.hold and group.is_in_line:
                 job, left = group.next_job(), dict(admission.total)
@@ -197,6 +199,16 @@ class Admissions(Policy):
                 passes = queueing if excess(left, job.demand.total) else with_others
                 if not (yield from self.try_to_start(job, job.asker()._replace(passes=passes))):
                     break
+
+    def _ahead_of(self, admission: Admission, hold: Reservation) -> set[Reservation]:
+        """A move, a lifted hold or a lowered maximum can leave a limit too small for all the holds at it."""
+        ahead: set[Reservation] = set()
+        for limit in hold.limits:
+            self.partition.meter.steps += 1 + len(limit.holds)
+            holds = [held for held in limit.holds if held.tier is Tier.ADMISSION]
+            if excess(limit.unused(), total_of(held.total for held in holds).items()):
+                ahead.update(held for held in holds if self._granted[held.app].rank < admission.rank)
+        return ahead
 
     def _queueing_for(self, hold: Reservation) -> set[Reservation]:
         """The ordinary reservations that count on some of the room that it holds."""
@@ -249,4 +261,5 @@ class Admissions(Policy):
         if hold and hold.tier is Tier.ADMISSION:
             self.commit.move(hold, holding)
         else:
+            admission.turn = next(self.partition.numbers)
             self.commit.reserve(Job.of([stand_in]), Tier.ADMISSION, holding)
