@@ -67,7 +67,7 @@ def test_the_page_and_the_commands_that_it_suggests_work(printed, fairhorn):
 
 
 def test_a_dry_run_changes_nothing(fairhorn):
-    before = fairhorn("queues -o json").stdout
+    before = fairhorn("nodes -o json").stdout
     outcomes = [
         json.loads(fairhorn(f"dry-run {ask} -o json").stdout)["outcome"]
         for ask in (
@@ -77,7 +77,7 @@ def test_a_dry_run_changes_nothing(fairhorn):
         )
     ]
     assert outcomes == ["STARTS", "WAITS", "REJECTED"]
-    assert fairhorn("queues -o json").stdout == before
+    assert fairhorn("nodes -o json").stdout == before
 
 
 @pytest.mark.parametrize(
