@@ -39,7 +39,8 @@ async def test_the_spark_example_holds_room_for_its_executors_with_no_pause_pods
 
 async def test_drivers_never_fill_a_queue_even_across_a_restart(kube, admin):
     await admin.create(node("big", {"cpu": "32"}))
-    shim = await kube.start_with(leaf("batch", 4))
+    # With no reservations, the one core that is left shows that nothing is counted twice.
+    shim = await kube.start_with(leaf("batch", 4, properties={"fairhorn.reservation.patience": "off"}))
     first = await admin.create(driver("z", 2))
     await kube.bound(first)
     others = await admin.create_all(driver(app, 2) for app in "abc")
