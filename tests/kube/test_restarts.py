@@ -137,6 +137,23 @@ async def test_running_work_stays_in_its_queue_over_a_restart(kube, admin):
     await kube.place(job("unrelated", "root.other"))
 
 
+async def test_running_work_keeps_its_user_over_a_restart_once_the_first_pod_is_gone(kube, admin):
+    def of_cluster(name, requests=None, **spec):
+        return pod(name, requests, labels={"applicationId": "ray", "queue": "root.ml"}, **spec)
+
+    most = {"resources": {"max": {"vcore": 1}}, "submitacl": "system:serviceaccount:default:head"}
+    await kube.create(node("n"), configs(queues({"name": "ml", **most}, submitacl="")))
+    shim = await kube.started()
+    await kube.place(head := of_cluster("head", serviceAccountName="head"))
+    await kube.place(of_cluster("worker", ONE, annotations={"fairhorn/service-account": "stale"}))
+    await admin.delete(head)
+    shim.kill()
+
+    await kube.started()
+    later = await kube.create(job("later", "root.ml", serviceAccountName="head"))
+    await kube.waits(later, "SchedulingSkipped", "root.ml")
+
+
 async def test_a_reloaded_setting_applies_or_is_said_to_need_a_restart(kube, admin):
     text = queues({"name": "default", "maxapplications": 1})
     await kube.create(node("n"), configs(text))

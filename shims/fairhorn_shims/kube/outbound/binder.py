@@ -18,7 +18,7 @@ from fairhorn_shims.kube.outbound.gang_starts import GangStarts
 from fairhorn_shims.kube.outbound.provisioning import Provisioning
 from fairhorn_shims.kube.outbound.stalls import Stalls
 from fairhorn_shims.kube.records import App, Placement, PodRecord
-from fairhorn_shims.kube.translate.applications import BOUND_IN_QUEUE
+from fairhorn_shims.kube.translate.applications import bind_annotations
 from fairhorn_shims.kube.translate.hold import ERROR, SILENT, Held
 from fairhorn_shims.kube.translate.nodes import NodeView
 from fairhorn_shims.kube.translate.volumes import attachable, claim_keys
@@ -190,7 +190,8 @@ class Binder:
         pod, app = binding.record.pod, binding.record.app
         meta = pod.metadata
         # The API server copies a Binding's annotations to the pod.
-        notes = {BOUND_IN_QUEUE: app.spec.queue} if app else {}
+        trust_user = self._context.options.trust_user_annotation
+        notes = bind_annotations(pod, app.spec, trust_user=trust_user) if app else {}
         body = {
             "metadata": {
                 "name": meta.name,

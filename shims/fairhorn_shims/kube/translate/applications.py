@@ -1,6 +1,7 @@
 """The application that a pod belongs to, from YuniKorn's labels and annotations."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -25,6 +26,10 @@ BOUND_IN_QUEUE = "fairhorn/queue"
 
 It outlasts what a restart would otherwise go by: a Spark driver, a PodGroup, a label that can be edited.
 """
+# Likewise the service account that set its application's user, where that is not its own. This gives no
+# new right, since whoever makes pods in a namespace may give them any of its service accounts.
+_BOUND_AS = "fairhorn/service-account"
+_ACCOUNT_NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
 _APP_ID = YUNIKORN + "app-id"
 _QUEUE = YUNIKORN + "queue"
 _UNIQUE_SUFFIX = "-uniqueautogen"
@@ -86,6 +91,15 @@ def application_spec(
     return ApplicationSpec(
         name, meta.namespace, queue, user, groups, namespace.tags, catch_all=name == shared
     )
+
+
+def bind_annotations(pod: Pod, spec: ApplicationSpec, *, trust_user: bool) -> dict[str, str]:
+    """What a restart needs to put the pod under the same limits, whichever of its peers are left."""
+    annotations = {BOUND_IN_QUEUE: spec.queue}
+    # A pod that was copied from a running one brings that one's annotation along.
+    if not trust_user and (spec.user != _service_account(pod)[0] or _BOUND_AS in pod.metadata.annotations):
+        annotations[_BOUND_AS] = spec.user.rpartition(":")[2]
+    return annotations
 
 
 def named_queue(pod: Pod) -> str:
@@ -160,9 +174,13 @@ def _queues(pod: Pod) -> tuple[str | None, ...]:
 
 
 def _service_account(pod: Pod) -> tuple[str, tuple[str, ...]]:
-    namespace = pod.metadata.namespace
+    namespace, name = pod.metadata.namespace, pod.spec.service_account_name or "default"
+    if pod.spec.node_name and _ACCOUNT_NAME.fullmatch(
+        bound_as := pod.metadata.annotations.get(_BOUND_AS, "")
+    ):
+        name = bound_as
     return (
-        f"system:serviceaccount:{namespace}:{pod.spec.service_account_name or 'default'}",
+        f"system:serviceaccount:{namespace}:{name}",
         ("system:serviceaccounts", f"system:serviceaccounts:{namespace}", "system:authenticated"),
     )
 
