@@ -87,6 +87,26 @@ async def test_a_pinned_pod_that_may_not_preempt_does_not(kube, admin):
     await kube.terminating(victim)
 
 
+async def test_a_groups_total_does_not_preempt_for_a_pod_that_may_not(kube, admin):
+    def spark(name, **spec):
+        group = volcano_group(name, 1, queue="owed", priorityClassName="high", minResources={"cpu": "2"})
+        return volcano_pod(name, "driver", **spec), group
+
+    await admin.install_kinds("volcano-podgroups")
+    await kube.create(
+        manifest("scheduling.k8s.io/v1", "PriorityClass", "polite", value=100, preemptionPolicy="Never"),
+        manifest("scheduling.k8s.io/v1", "PriorityClass", "high", value=100),
+        node("a", {"cpu": "2"}),
+        victim := job("victim", "spare", "2", nodeName="a"),
+        *(polite := spark("polite", priorityClassName="polite")),
+    )
+    await kube.start_with(owed(2), leaf("spare"))
+    await kube.waits(polite[0], "Unschedulable")
+    assert not await is_stopping(admin, victim)
+    await kube.create(*spark("pushy"))
+    await kube.terminating(victim)
+
+
 async def test_a_daemon_of_its_own_gets_the_room_that_was_kept_for_it(kube, admin, proxy):
     agents = await kube.create(
         node("a", {"cpu": "2"}), daemon_set("agent", ONE_CPU, schedulerName="fairhorn")

@@ -12,9 +12,9 @@ Classes = Mapping[str, PriorityClass]
 
 
 def under_class(allocation: Allocation, pod: Pod, kind: PriorityClass, classes: Classes) -> Allocation:
-    """A class that the pod chose keeps its priority. The cluster's default was not its choice."""
-    own, tags = classes.get(pod.spec.priority_class_name), dict(allocation.tags)
-    if not pod.spec.priority_class_name or (own and own.global_default):
+    """A class that the pod chose keeps its priority."""
+    tags = dict(allocation.tags)
+    if not _chose_a_class(pod, classes):
         tags.pop(PREEMPT, None)
         preemptible = tags.get(EVICT) != NEVER and may_be_preempted(pod, classes, kind.metadata.name)
         allocation = replace(allocation, priority=kind.value, preemptible=preemptible)
@@ -31,4 +31,12 @@ def application_tags(kind: PriorityClass | None, pod: Pod | None, classes: Class
         priority, policy = kind.value, kind.preemption_policy
     else:
         priority, policy = 0, ""
+    if pod and pod.spec.preemption_policy == "Never" and _chose_a_class(pod, classes):
+        policy = "Never"
     return {APPLICATION_PRIORITY: str(priority), **({PREEMPT: NEVER} if policy == "Never" else {})}
+
+
+def _chose_a_class(pod: Pod, classes: Classes) -> bool:
+    """The cluster's default was not its choice."""
+    own = classes.get(pod.spec.priority_class_name)
+    return bool(pod.spec.priority_class_name) and not (own and own.global_default)
