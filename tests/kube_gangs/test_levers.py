@@ -12,7 +12,16 @@ from tests.cluster.waiting import eventually
 from tests.kube.bench import YK, job, queues
 from tests.kube_gangs import test_job_sets as job_sets
 from tests.kube_gangs import test_leader_worker_sets as leader_worker_sets
-from tests.kube_gangs.workloads import driver, executors, leaf, owned_by, plugins_group, plugins_pod
+from tests.kube_gangs.workloads import (
+    driver,
+    executors,
+    leaf,
+    owned_by,
+    plugins_group,
+    plugins_pod,
+    volcano_group,
+    volcano_pod,
+)
 
 STORED = "/api/v1/namespaces/default/configmaps/fairhorn-overrides"
 ON_HOLD = "SchedulingSkipped", "an operator has put it on hold"
@@ -211,3 +220,34 @@ async def test_no_annotation_wins_a_priority_that_was_meant_for_another(kube, ad
     await operate("priority", "default/job/train", "1000")
     assert "priority 1000" in await operate("explain", "default/train-0")
     assert "Operator" not in await operate("explain", "other/mine")
+
+
+async def test_a_group_with_no_pods_is_held_and_moved_and_its_namesake_is_not(kube, admin, address, operate):
+    def spark(name):
+        return volcano_group(name, 1, queue="full", minResources={"cpu": "2"})
+
+    await admin.install_kinds("volcano-podgroups")
+    plain = volcano_group("plain", 1, queue="full")
+    await kube.create(
+        node("a"), job("filler", "full", "2", nodeName="a"), spark("etl"), spark("again"), plain
+    )
+    shim = await kube.start_with(leaf("full", 2), leaf("free"), flags=("--admin", address))
+    for name in ("podgroup/etl", "podgroup/again", "podgroups.scheduling.volcano.sh/plain"):
+        await operate("hold", f"default/{name}")
+        assert "root.free: on hold, moved to" in await operate("move", f"default/{name}", "free")
+    assert "no application, pod or workload" in await operate("hold", "default/podgroup/none", status=1)
+    assert "volcano:plain" not in await operate("apps")
+
+    await admin.delete(spark("again"))
+    again = await admin.create(volcano_group("again", 1, queue="free", minResources={"cpu": "2"}))
+    await kube.status(again, phase="Inqueue")
+
+    shim.kill()
+    await kube.restart("--admin", address)
+    await kube.waits(member := await admin.create(volcano_pod("plain", 0)), *ON_HOLD)
+    await kube.status(spark("etl"), phase="Pending")
+    for name in ("etl", "plain"):
+        await operate("release", f"default/podgroup/{name}")
+    await kube.status(spark("etl"), phase="Inqueue")
+    await kube.bound(member)
+    await kube.place(volcano_pod("etl", "driver", serviceAccountName="spark"))

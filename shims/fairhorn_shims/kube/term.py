@@ -57,7 +57,6 @@ class Term:
         self.mirror = Mirror(context)
         self.names = self.mirror.names
         self.owned_nodes = OwnedNodes(context)
-        self.overrides = Overrides(context, self.mirror)
         self.ready = False
         """The scheduler has been told everything."""
         self._source = source
@@ -85,6 +84,8 @@ class Term:
         context.extensions.extend(
             [self.names, self.owned_nodes, *_extensions(context, self.mirror, promises, devices)]
         )
+        self.gangs = next(each for each in context.extensions if isinstance(each, Gangs))
+        self.overrides = Overrides(context, self.mirror, self.gangs)
         context.extensions.append(self.overrides)  # last: it goes by the application that the rest chose
 
     async def run(self) -> None:

@@ -68,7 +68,7 @@ def find_in(term: Term, namespace: str, kind: str, name: str) -> tuple[App | Non
     if kind in ("po", "pod", "pods"):
         pod = pods.get(f"{namespace}/{name}")
         return None, [pod] if pod else []
-    if kind in ("app", "application", "podgroup"):
+    if singular(kind) in ("app", "application", "podgroup"):
         apps = (app for app in term.mirror.applications.by_id.values() if app.spec.namespace == namespace)
         # A PodGroup's application is `dialect:name`, with `~1` and so on once it has been submitted anew.
         group = re.compile(rf"[^:]+:{re.escape(name)}(~\d+)?")
@@ -80,6 +80,11 @@ def find_in(term: Term, namespace: str, kind: str, name: str) -> tuple[App | Non
     # A SparkApplication controls only its driver, which controls the executors.
     made = (pod for pod in neighbours if (owner := pod.metadata.controller) and owner.uid in own)
     return None, list((own | {pod.metadata.uid: pod for pod in made}).values())
+
+
+def singular(kind: str) -> str:
+    """`podgroup` for `PodGroups.scheduling.volcano.sh`."""
+    return kind.lower().partition(".")[0].removesuffix("s")
 
 
 def for_reader(term: Term, answers: Iterable[admin.Explanation], may_see: MaySee) -> list[admin.Explanation]:

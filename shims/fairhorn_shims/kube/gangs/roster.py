@@ -11,6 +11,8 @@ from fairhorn_shims.kube.context import Context
 from fairhorn_shims.kube.extension import Extension
 from fairhorn_shims.kube.gangs.base import Dialect, Gang, GangKey, Surroundings
 from fairhorn_shims.kube.gangs.job_counts import JobCounts
+from fairhorn_shims.kube.gangs.pod_groups.dialect import PodGroups
+from fairhorn_shims.kube.gangs.pod_groups.gang import PodGroupGang
 from fairhorn_shims.kube.gangs.pod_groups.kubernetes import Kubernetes
 from fairhorn_shims.kube.gangs.pod_groups.plugins import SchedulerPlugins
 from fairhorn_shims.kube.gangs.pod_groups.volcano import Volcano
@@ -136,6 +138,16 @@ class Gangs(Extension):
         for asks in response.waiting:
             if gang := self._by_application.get(asks.application_id):
                 gang.asks_wait(asks)
+
+    def group_uids(self, key: GangKey) -> list[str]:
+        """Empty unless the gang has a PodGroup."""
+        gang = self._gangs.get(key)
+        return gang.group_uids if isinstance(gang, PodGroupGang) else []
+
+    def of_pod_group(self, namespace: str, name: str) -> PodGroupGang | None:
+        dialects = (each for each in self._dialects if isinstance(each, PodGroups))
+        gangs = (self._gangs.get((namespace, f"{each.prefix}:{name}")) for each in dialects)
+        return next((gang for gang in gangs if isinstance(gang, PodGroupGang) and gang.group_uids), None)
 
     def _tags_if_any(self, pod: Pod, gang: Gang | None, app: App | None = None) -> dict[str, str]:
         """A waiting pod whose topology cannot be kept is held before it gets here."""

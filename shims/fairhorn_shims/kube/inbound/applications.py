@@ -35,9 +35,11 @@ class Applications:
             self._put(app, spec)
         return app
 
-    def submit(self, spec: ApplicationSpec) -> None:
+    def submit(self, spec: ApplicationSpec) -> App:
         """Give the scheduler an application that has no pod yet."""
-        self._put(self._by_identity.get(spec.identity) or self._add(spec), spec)
+        app = self._by_identity.get(spec.identity) or self._add(spec)
+        self._put(app, spec)
+        return app
 
     def _add(self, spec: ApplicationSpec) -> App:
         app = App(self.free_id(spec), spec)

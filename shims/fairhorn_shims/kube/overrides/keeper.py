@@ -15,6 +15,7 @@ from fairhorn_contract.tags import OVERRIDE
 from fairhorn_shims.client import Application, ApplicationOverridden, Event
 from fairhorn_shims.kube.context import Context
 from fairhorn_shims.kube.extension import Extension
+from fairhorn_shims.kube.gangs import Gangs
 from fairhorn_shims.kube.inbound.mirror import Mirror
 from fairhorn_shims.kube.objects import Pod
 from fairhorn_shims.kube.records import App, PodRecord
@@ -36,6 +37,7 @@ class _Entry(msgspec.Struct):
     application: Identity
     override: Override
     owners: list[str]
+    group_uids: list[str] = msgspec.field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -43,15 +45,17 @@ class _Job:
     identity: Identity
     override: Override = NO_OVERRIDE
     owners: list[str] = field(default_factory=list)  # the uids of its pods' controllers, or of bare pods
+    group_uids: list[str] = field(default_factory=list)  # if it has a PodGroup
     pods: dict[str, PodRecord] = field(default_factory=dict)
 
 
 class Overrides(Extension):
-    def __init__(self, context: Context, mirror: Mirror) -> None:
+    def __init__(self, context: Context, mirror: Mirror, gangs: Gangs) -> None:
         options = context.options
         namespace = options.config_namespace or context.api.namespace
         self.stored = Stored(context.api, namespace, f"{options.names[0]}-overrides")
         self._context = context
+        self._gangs = gangs
         self._pods, self._applications = mirror.pods, mirror.applications
         self._jobs: dict[Identity, _Job] = {}
         self._by_pod: dict[str, _Job] = {}
@@ -97,7 +101,8 @@ class Overrides(Extension):
 
     async def synced(self) -> None:
         for entry in await self._load():
-            self._jobs[entry.application] = _Job(entry.application, entry.override, entry.owners)
+            job = _Job(entry.application, entry.override, entry.owners, entry.group_uids)
+            self._jobs[job.identity] = job
         self._pods.listeners.append(self._reconciled)
 
     def started(self) -> None:
@@ -120,6 +125,9 @@ class Overrides(Extension):
 
     def request_for(self, app: App, request: Application) -> Application:
         job = self._jobs.get(_identity(app.spec)) if self._jobs else None
+        if job and not job.pods and self._has_another_group(job):
+            self._forget(job)
+            return request
         return replace(request, tags={**request.tags, OVERRIDE: job.override.encode()}) if job else request
 
     def intercept(self, event: Event) -> bool:
@@ -151,19 +159,29 @@ class Overrides(Extension):
     def _save(self) -> None:
         if not self._context.options.observe:
             jobs = [job for _, job in sorted(self._jobs.items()) if job.override != NO_OVERRIDE]
-            entries = [_Entry(job.identity, job.override, job.owners) for job in jobs]
+            entries = [_Entry(job.identity, job.override, job.owners, job.group_uids) for job in jobs]
             self.stored.save({_KEY: msgspec.json.encode(entries).decode()})
 
     def _job(self, spec: ApplicationSpec) -> _Job:
         identity = _identity(spec)
         if identity not in self._jobs:
-            self._jobs[identity] = _Job(identity)
+            self._jobs[identity] = _Job(identity, group_uids=self._group_uids(identity))
             self._expiry.add(self._jobs[identity], after=_MEMORY_SECONDS)
         return self._jobs[identity]
 
     def _is_another_job(self, job: _Job, pod: Pod) -> bool:
         """Whoever uses an ID again must not inherit a priority. A controller's retry does."""
-        return bool(job.owners) and not (job.pods or self._is_replaying or _owner(pod) in job.owners)
+        if job.pods or _owner(pod) in job.owners:
+            return False
+        return not self._is_replaying if job.owners else self._has_another_group(job)
+
+    def _has_another_group(self, job: _Job) -> bool:
+        present = self._group_uids(job.identity)
+        return bool(job.group_uids and present) and set(present).isdisjoint(job.group_uids)
+
+    def _group_uids(self, identity: Identity) -> list[str]:
+        namespace, name, *_ = identity
+        return self._gangs.group_uids((namespace, name))
 
     def _assign(self, record: PodRecord, job: _Job | None) -> None:
         before = self._by_pod.pop(record.uid, None)
@@ -193,7 +211,8 @@ class Overrides(Extension):
         if job.pods or self._jobs.get(job.identity) is not job:
             return
         app = self._applications.find(job.identity)
-        if app and app.live:  # such as a PodGroup that has no pods yet
+        awaits_pods = not job.owners and not set(self._group_uids(job.identity)).isdisjoint(job.group_uids)
+        if awaits_pods or (app and app.live):
             self._expiry.add(job, after=_MEMORY_SECONDS)
         else:
             self._forget(job)

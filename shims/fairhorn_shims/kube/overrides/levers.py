@@ -1,6 +1,7 @@
 """Passes an operator's request on for the job that it names, and answers once the outcome is stored."""
 
 import asyncio
+import contextlib
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 
@@ -8,7 +9,7 @@ from grpc import StatusCode
 
 from fairhorn_contract.text import quote
 from fairhorn_proto import admin_pb2 as admin
-from fairhorn_shims.kube.answers.questions import find
+from fairhorn_shims.kube.answers.questions import find, singular
 from fairhorn_shims.kube.overrides.keeper import MOST_JOBS
 from fairhorn_shims.kube.records import App, PodRecord
 from fairhorn_shims.kube.term import Term
@@ -33,14 +34,13 @@ async def override(term: Term, request: admin.OverrideRequest, forward: Forward)
     response, overrides = admin.OverrideResponse(), term.overrides
     try:
         async with asyncio.timeout(_ANSWER_SECONDS):
-            try:
-                for app in _applications(term, request):
+            with contextlib.ExitStack() as afterwards:
+                afterwards.callback(overrides.drop_unused)
+                for app in _applications(term, request, afterwards):
                     heard, request.id = overrides.expect(app), app.id
                     await term.context.client.flush()
                     response.MergeFrom(await forward(request))
                     await heard.wait()
-            finally:
-                overrides.drop_unused()
             await overrides.stored.flush()
     except TimeoutError:
         raise Declined("it is not certain that this took effect; try again", StatusCode.UNAVAILABLE) from None
@@ -50,8 +50,8 @@ async def override(term: Term, request: admin.OverrideRequest, forward: Forward)
     return response
 
 
-def _applications(term: Term, request: admin.OverrideRequest) -> list[App]:
-    app, records = _named(term, request.id)
+def _applications(term: Term, request: admin.OverrideRequest, afterwards: contextlib.ExitStack) -> list[App]:
+    app, records = _named(term, request.id, afterwards)
     specs = [each.app.spec for each in records if each.app] if app is None else [app.spec]
     if not specs:
         why = next((each.held.message for each in records if each.held), "it is in none of the queues")
@@ -77,9 +77,13 @@ def _require_none_placed(records: list[PodRecord]) -> None:
         raise Declined(f"{running} runs, and only a job of which nothing runs can be moved")
 
 
-def _named(term: Term, name: str) -> tuple[App | None, list[PodRecord]]:
+def _named(term: Term, name: str, afterwards: contextlib.ExitStack) -> tuple[App | None, list[PodRecord]]:
     """An application that is named as such, or else the pods that have not ended."""
     app, pods = find(term, name)
+    match name.split("/"):
+        case [namespace, kind, group] if not (app or pods) and singular(kind) == "podgroup":
+            if gang := term.gangs.of_pod_group(namespace, group):  # only an application can be overridden
+                app = afterwards.enter_context(gang.some_application())
     if not (app or pods):
         raise Declined(f"no application, pod or workload is named {quote(name)}", StatusCode.NOT_FOUND)
     records = term.mirror.pods.records

@@ -1,8 +1,9 @@
 """A PodGroup's pods, as an application whose first `fairhorn/gang-min` asks start together."""
 
+import contextlib
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from fairhorn_contract.tags import (
@@ -56,6 +57,12 @@ class PodGroupGang(Gang):
         return self._admitted and not self._used
 
     @property
+    def group_uids(self) -> list[str]:
+        """Of its PodGroup and that group's controller, which may make the group again."""
+        meta = group.metadata if (group := self._group) else None
+        return [each.uid for each in (meta, meta.controller) if each] if meta else []
+
+    @property
     def _group(self) -> PodGroup | None:
         return self._dialect.informer.get(self.namespace, self._name)
 
@@ -106,6 +113,19 @@ class PodGroupGang(Gang):
     def started(self) -> None:
         self._follow_group()
         self._stand_in_line()
+
+    @contextlib.contextmanager
+    def some_application(self) -> Iterator[App]:
+        """Its own, or one that lasts no longer than the block unless a pod joins it."""
+        if self.app:
+            yield self.app
+            return
+        app = self.mirror.applications.submit(self._in_queue(self._without_pods(), None))
+        try:
+            yield app
+        finally:
+            if self.app is app and not app.members and MIN_RESOURCES not in app.spec.tags:
+                self.resubmit()
 
     def intercept(self, event: Event) -> bool:
         app, admission = self.app, self._admission
@@ -209,10 +229,12 @@ class PodGroupGang(Gang):
         elif self.namespace not in self.mirror.namespaces:  # its quota would be missed
             self.touch(after=1.0)
         else:
-            nobody = Pod(ObjectMeta(namespace=self.namespace))
-            spec = self._application(self.mirror.pods.asks.named_application(nobody), None)
+            spec = self._application(self._without_pods(), None)
             if self.app is None and MIN_RESOURCES in spec.tags:
                 self.mirror.applications.submit(spec)
+
+    def _without_pods(self) -> ApplicationSpec:
+        return self.mirror.pods.asks.named_application(Pod(ObjectMeta(namespace=self.namespace)))
 
     async def _learn_why(self, group: PodGroup, admission: Admission) -> None:
         if admission.standing.may_make_pods or self.app is None:
@@ -236,7 +258,8 @@ class PodGroupGang(Gang):
                 self.successes.by_owner.clear()
             fraction = fraction_of_second(next(self.mirror.pods.arrivals))
             self._admission = Admission(group, self._dialect.standing(group), fraction)
-            self._used |= self.app is not None and self._admitted  # that was the last group's admission
+            # That was the last group's admission, or its place in line.
+            self._used |= self.app is not None and (self._admitted or bool(self._group_uid))
             self._group_uid = group.metadata.uid
             self.successes.recall(group.metadata.annotations.get(_SUCCEEDED, "{}"))
         return group
