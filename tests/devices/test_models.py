@@ -2,6 +2,8 @@
 
 import random
 
+import pytest
+
 from tests.core.cluster import Cluster, config, constraints, having, queue
 from tests.devices.terms import GPU, choice, group, inventory, model, part, wanting
 from tests.devices.world import DeviceWorld
@@ -9,15 +11,16 @@ from tests.insight.asking import explain, waiting
 from tests.planner.jobs import stream
 from tests.planner.world import HOUR, MINUTE
 
-H100 = f"{GPU}@H100"
+H100, T4 = f"{GPU}@H100", f"{GPU}@T4"
+ONLY_T4 = constraints(nodes=[having(f"{GPU}.product", "T4")])
 ONLY_H100 = constraints(nodes=[having(f"{GPU}.product", "H100")])
 
 
 def cluster_of(*queues, **options):
     cluster = Cluster(config(*queues, **options))
     for name in ("H100", "T4"):
-        cluster.node(name, model(name), **{GPU: 4})
-    for each in queues:
+        cluster.node(name, model(name), memory=16, **{GPU: 4})
+    for each in [each for each in queues if "queues" not in each]:
         cluster.app(each["name"], f"root.{each['name']}")
     return cluster
 
@@ -110,3 +113,106 @@ def test_an_older_stream_of_parts_does_not_starve_work_at_a_maximum_of_a_model()
     world.run(15 * MINUTE)
     (whole,) = world.ask(world.app("train", "org.a"), gpu=1)
     assert world.run(HOUR, lambda: whole.node)
+
+
+def test_a_guarantee_of_a_model_is_kept_when_the_fight_is_over_a_maximum_of_all_gpus():
+    leaves = queue("a", guaranteed={H100: 2}), queue("b", guaranteed={GPU: 2}), queue("c")
+    cluster = cluster_of(queue("org", *leaves, max={GPU: 4}))
+    for name, only in (("c", ONLY_T4), ("a", ONLY_H100), ("b", ONLY_T4)):
+        cluster.app(name, f"root.org.{name}")
+        cluster.ask(name, 2, tags=only, **{GPU: 1})
+        cluster.wait(60)
+    assert cluster.running("a", "b", "c") == (2, 2, 0)
+
+
+def test_a_guarantee_of_all_gpus_is_kept_when_the_fight_is_over_a_maximum_of_a_model():
+    leaves = queue("a", guaranteed={GPU: 2, "memory": 1}), queue("b", guaranteed={GPU: 2})
+    cluster = cluster_of(queue("org", *leaves, max={H100: 2}))
+    for name in "ab":
+        cluster.app(name, f"root.org.{name}")
+        cluster.ask(name, 2, tags=ONLY_H100, memory=2, **{GPU: 1})
+        cluster.wait(60)
+    assert cluster.running("a", "b") == (2, 0)
+
+
+def test_a_lowered_maximum_of_all_gpus_spares_a_guarantee_of_a_model():
+    def org(**fields):
+        leaves = queue("a", guaranteed={H100: 2}), queue("b")
+        return queue("org", *leaves, properties={"quota.preemption.delay": "10s"}, **fields)
+
+    enabled = {"preemption": {"quotapreemptionenabled": True}}
+    cluster = cluster_of(org(), **enabled)
+    for name, count, only in (("b", 4, ONLY_T4), ("a", 2, ONLY_H100)):
+        cluster.app(name, f"root.org.{name}")
+        cluster.ask(name, count, tags=only, **{GPU: 1})
+    cluster.reload(config(org(max={GPU: 4}), **enabled))
+    cluster.wait(100)
+    assert cluster.running("a", "b") == (2, 2)
+
+
+def test_a_model_is_won_back_by_a_queue_that_has_used_its_total_on_another():
+    cluster = cluster_of(queue("a", guaranteed={GPU: 4, H100: 2}), queue("b"))
+    cluster.ask("b", 4, tags=ONLY_H100, **{GPU: 1})
+    cluster.ask("a", 7, **{GPU: 1})
+    cluster.wait(300)
+    assert cluster.running("a", "b") == (6, 2)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "running"),
+    [
+        ({H100: 2, T4: 2}, {GPU: 8}, (4, 4)),
+        ({H100: 2}, None, (4, 4)),
+        ({H100: 2}, {GPU: 8}, (0, 8)),
+        ({H100: 2, T4: 1}, None, (0, 8)),
+    ],
+)
+def test_a_gang_whose_members_select_two_models_wins_back_what_it_is_owed(ours, theirs, running):
+    cluster = cluster_of(queue("a", guaranteed=ours), queue("b", guaranteed=theirs))
+    cluster.ask("b", 8, **{GPU: 1})
+    cluster.gang("serve", 4, "root.a")
+    for only in (ONLY_H100, ONLY_T4):
+        cluster.ask("serve", 2, tags=only, **{GPU: 1})
+    cluster.wait(300)
+    assert cluster.running("serve", "b") == running
+
+
+@pytest.mark.parametrize("others", ["T4", "H100"])
+def test_a_model_is_won_back_among_many_kinds_of_device(others):
+    cluster = Cluster(config(queue("a", guaranteed={H100: 1}), queue("b")))
+    for number, name in enumerate([others] * 70 + ["H100"]):
+        cluster.node(f"n{number}", model(name) | inventory(group(f"kind{number}", "g")))
+    for name, count, wanted in (("b", 71, choice()), ("a", 1, choice(1, "kind70"))):
+        cluster.app(name, f"root.{name}")
+        cluster.ask(name, count, tags=wanting(wanted))
+    cluster.wait(60)
+    assert cluster.where("a-0") == "n70"
+
+
+def test_a_node_that_has_lost_its_gpus_does_not_stand_for_its_model():
+    cluster = cluster_of(queue("a", guaranteed={H100: 1}), queue("b"))
+    cluster.node("broken", model("H100"), memory=16, disk=1)
+    cluster.ask("b", 8, **{GPU: 1})
+    cluster.ask("a", **part(0.5))
+    cluster.wait(60)
+    assert cluster.where("a-0") == "H100"
+
+
+def test_explain_names_a_guarantee_of_a_model_that_is_used_up():
+    cluster = cluster_of(queue("a", guaranteed={H100: 1}), queue("b"))
+    cluster.ask("b", 8, **{GPU: 1})
+    cluster.ask("a", 2, **{GPU: 1})
+    cluster.wait(60)
+    remedy = explain(cluster.scheduler, "a")[0].causes[0].remedy
+    assert remedy.endswith(f"the guarantee of queue root.a, which is at 1 of 1 {H100}")
+
+
+@pytest.mark.parametrize(("tags", "remedy"), [({}, "wait for devices of another"), (ONLY_H100, "raise its")])
+def test_explain_does_not_blame_a_barred_model_alone_while_another_would_do(tags, remedy):
+    cluster = cluster_of(queue("a", max={H100: 0}), queue("b"))
+    cluster.ask("b", 4, tags=ONLY_T4, **{GPU: 1})
+    cluster.ask("a", tags=tags, **{GPU: 1})
+    (cause,) = explain(cluster.scheduler, "a")[0].causes
+    assert cause.message.startswith(f"on the nodes that have room, this needs 1 {H100}")
+    assert cause.remedy.startswith(remedy)
+    assert next(waiting(cluster.scheduler)).message.startswith("on the nodes that have room")

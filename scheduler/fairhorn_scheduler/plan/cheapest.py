@@ -106,7 +106,7 @@ class Cheapest:
 
         For one that is owed `models`, a victim's guarantee of those counts, and not that of their total.
         """
-        self._totals = {split_model(name)[0] for name in models}
+        self._models = models
         self._entitlement, self._gangs, self._evictable, self._rankings = (
             entitlement,
             gangs,
@@ -148,7 +148,10 @@ class Cheapest:
         return combined(costs)
 
     def victims(self, trial: Trial, lack: Iterable[str]) -> Victims:
-        contested = self._contested.union(name for name in lack if name not in self._totals)
+        contested = set(lack)
+        contested -= {split_model(name)[0] for name in self._models if name in contested}
+        for name in self._contested:
+            contested |= {name} if name in self._models else {name, split_model(name)[0]}
         return Victims(trial, self._entitlement, self._gangs, contested, self._is_needed)
 
     def _offer(self, trial: Trial, shape: Shape, node: Node) -> Offer | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import islice
 from typing import Any, NamedTuple
 
 from fairhorn_contract.constraints import NodeFilter, Test
@@ -12,28 +11,28 @@ from fairhorn_contract.devices import split_model
 from ..books.bookings import Burdens
 from ..books.partition import Partition
 from ..model.ask import Ask
-from ..model.demand import Demand, Job, choosy_limits
+from ..model.demand import Job, choosy_limits
 from ..model.limit import Limit
 from ..model.node import Node
-from ..model.resources import Amounts, Piece, Resources, Room, add, amounts_of, excess
+from ..model.resources import Amounts, Piece, Resources, Room, add, excess
 from ..model.shape import Shape
 from .budgets import affordable_amounts
 from .limits import tightest
 
 WAYS_TRIED = 16  # to give one ask its devices on one node
-_MOST_CHARGES = 32
-_MOST_SAMPLES = 64
 
 
 class Leeway(NamedTuple):
     """How much more than its least charge a job may be charged, for the models and choices that it gets."""
 
     amounts: Resources
-    models: tuple[str, ...] = ()  # if it takes the resource of one of these, it must be of that model
+    models: tuple[str, ...] = ()  # if it takes the resource of one of these, it must be of one of them
 
     def allows(self, booked: Shape) -> bool:
-        if any(split_model(name)[0] in booked.by_name and name not in booked.by_name for name in self.models):
-            return False
+        if self.models:
+            met = {split_model(name)[0] for name in self.models if name in booked.by_name}
+            if any(split_model(name)[0] in booked.by_name.keys() - met for name in self.models):
+                return False
         return booked.booking is None or not excess(self.amounts, booked.booking.extra)
 
     def after(self, booked: Shape) -> Leeway:
@@ -118,35 +117,3 @@ def charged_names(node: Node, lack: Iterable[str]) -> list[str]:
     """What is lacking on a node, by the names that guarantees give it."""
     names = [each for name in lack for each in (name.resources if type(name) is Piece else (name,))]
     return names + [node.models[name] for name in names if name in node.models]
-
-
-def possible_charges(partition: Partition, demand: Demand, samples: Iterable[Node]) -> list[Amounts]:
-    """The totals that a job could be charged if all of it ran on nodes like one of the samples."""
-    totals: dict[Amounts, None] = {}
-    for node in samples:
-        empty, ways = Room(node.capacity), []
-        for shape, _ in demand.parts:
-            found = islice(partition.bookings.ways(shape.plain, node, empty, empty, {}), WAYS_TRIED)
-            # A member that these nodes have no devices for goes elsewhere.
-            ways.append(list(dict.fromkeys(each.charge for each in found)) or [shape.charge])
-        for at in range(max(map(len, ways))):
-            total: Resources = {}
-            for (_, count), charges in zip(demand.parts, ways, strict=True):
-                add(total, charges[min(at, len(charges) - 1)], count)
-            totals[amounts_of(total)] = None
-    return list(totals)[:_MOST_CHARGES]
-
-
-def sample_nodes(partition: Partition) -> list[Node]:
-    """One of each kind, going by its models and the kinds of its devices."""
-    partition.meter.steps += len(partition.nodes) // 4
-    equipped = {(node.equipment, len(node.capacity)): node for node in partition.nodes.values()}
-    kinds = {
-        (
-            *node.models.values(),
-            *node.capacity,
-            *((g.kind, len(g.names)) for g, _ in node.equipment.groups),
-        ): node
-        for node in equipped.values()
-    }
-    return list(kinds.values())[:_MOST_SAMPLES]

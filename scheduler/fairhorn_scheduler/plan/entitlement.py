@@ -5,11 +5,13 @@ from enum import Enum, auto
 from math import inf
 from typing import NamedTuple
 
+from fairhorn_contract.devices import split_model
+
 from ..model.application import Application
 from ..model.ask import Ask
 from ..model.limit import Limit
 from ..model.queue import Queue
-from ..model.resources import Amounts
+from ..model.resources import Amounts, total_of
 
 
 class Reach(NamedTuple):
@@ -115,7 +117,8 @@ def owed_queues(
 ) -> tuple[Queue, ...]:
     """The leaf and the queues above it on whose behalf a job may take from that queue's siblings.
 
-    For each resource the nearest guarantee counts, and the job must fit what is unused of it.
+    For each resource the nearest guarantee counts, and the job must fit what is unused of it. A guarantee of
+    a model stands alone: a queue that has used its 4 GPUs on T4s is still owed its 2 H100s.
     """
     unused: dict[str, int] = {}
     owed = []
@@ -125,6 +128,9 @@ def owed_queues(
                 unused[name] = (
                     queue.guaranteed[name] - queue.staying(name) - nominated.get(queue, {}).get(name, 0)
                 )
+        if models := tuple((split_model(name)[0], n) for name, n in total if name in unused and "@" in name):
+            by_model = total_of([models])
+            unused |= {name: n for name, n in total if by_model.get(name, 0) >= n}
         if queue.settings.preemption_policy == "fence" or any(unused.get(name, n) < n for name, n in total):
             break
         if unused:

@@ -1,7 +1,6 @@
 """Finds whom a waiting job may evict so that all of it fits, on its nodes and under its limits."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from functools import cached_property
 
 from fairhorn_contract.devices import split_model
 
@@ -15,9 +14,10 @@ from ..model.reservation import Reservation, Tier, by_node
 from ..model.resources import Amounts, Resources, Room, add, covers, shortfall
 from ..model.shape import Shape
 from ..model.steps import Steps
+from .charges import Charges
 from .cheapest import Cheapest, Survey, reach_of, summarise, survey
 from .chooser import Rankings
-from .devices import Leeway, leeway_of, possible_charges, sample_nodes
+from .devices import Leeway, leeway_of
 from .entitlement import Entitlement, ForQueue, ForRequiredNode, owed_queues
 from .few_victims import improve
 from .free_now import FreeNow
@@ -27,6 +27,7 @@ from .trial import TrialAfterReleases
 from .victims import Eviction, Gangs, interchangeable
 
 _REMEMBERED_FAILURES = 16
+_MOST_CHARGES = 32
 
 
 class EvictionSearch:
@@ -35,6 +36,7 @@ class EvictionSearch:
     def __init__(self, partition: Partition) -> None:
         self._partition = partition
         self._rankings = Rankings(partition.meter)
+        self._charges = Charges(partition)
         self._entitlements: dict[Hashable, tuple[Entitlement, Gangs, Survey]] = {}
         self._surveys: dict[Hashable, Survey] = {}
         self._under_limits: dict[Hashable, list[list[Ask]]] = {}
@@ -81,11 +83,9 @@ class EvictionSearch:
         varying = {name for name in named if any(shape.varies_in(name) for shape, _ in demand.parts)}
         if demand.is_pinned or not varying:
             return [demand.total]
-        found = [
-            tuple(item for item in total if item[0] in varying or not split_model(item[0])[1])
-            for total in possible_charges(self._partition, demand, self._samples)
-        ]
-        return [*dict.fromkeys(total for total in found if total != demand.total), demand.total]
+        guaranteed = {name for queue in queues for name in queue.guaranteed}
+        found = dict.fromkeys(_told_apart(each, varying) for each in self._charges.totals(demand, guaranteed))
+        return [*[total for total in found if total != demand.total][:_MOST_CHARGES], demand.total]
 
     def entitlement_of(
         self, job: Job, under: tuple[Limit, ...] = (), total: Amounts = ()
@@ -109,10 +109,6 @@ class EvictionSearch:
         entitlement = self.entitlement_of(job, total=total or plan.total) or self.entitlement_of(job)
         entitlement = entitlement or ForRequiredNode(0, job.app)
         return (yield from fits_after(self.trial_for(job, entitlement), plan, total))
-
-    @cached_property
-    def _samples(self) -> list[Node]:
-        return sample_nodes(self._partition)
 
     def _set_charge(self, trial: TrialAfterReleases, job: Job, total: Amounts) -> None:
         """The job may be charged `total`, and more only of what has headroom and no guarantee."""
@@ -227,6 +223,12 @@ class EvictionSearch:
     def _count(self, nomination: Reservation) -> None:
         for queue in nomination.app.queue.path_up:
             add(self._nominated.setdefault(queue, {}), nomination.total)
+
+
+def _told_apart(total: Amounts, named: set[str]) -> Amounts:
+    """Without the models of a resource, unless one of them is named."""
+    kept = {split_model(name)[0] for name, _ in total if name in named and split_model(name)[1]}
+    return tuple(item for item in total if not split_model(item[0])[1] or split_model(item[0])[0] in kept)
 
 
 def fits_after(before: TrialAfterReleases, plan: Plan, total: Amounts | None = None) -> Steps[bool]:

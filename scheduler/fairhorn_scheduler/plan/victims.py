@@ -6,6 +6,8 @@ from itertools import chain, islice, product
 from math import inf
 from typing import NamedTuple
 
+from fairhorn_contract.devices import split_model
+
 from ..books.peer_check import Objection
 from ..model.application import Application
 from ..model.ask import Ask
@@ -201,7 +203,8 @@ class Victims:
         )
         earlier = total_of(ask.shape.charge for ask in self._trial.gone.get(app, ())) if straddles else {}
         straddles = straddles and len(eviction.asks) + len(self._trial.gone.get(app, ())) > 1
-        contested = [name for name in total if name in self._contested]
+        # To lack GPUs is to lack those of the victim's model.
+        contested = [name for name in total if self._is_contested(name)]
         for queue in reach.protected:
             freed = [book.get(queue.limit, {}) for book in (self._trial.freed, self._freed)]
             kept = {}
@@ -371,6 +374,9 @@ class Victims:
             return None
         eviction = self.eviction_for(ask, may_straddle=level.straddles)
         return eviction if eviction and level.admits(eviction.cost) else None
+
+    def _is_contested(self, name: str) -> bool:
+        return name in self._contested or split_model(name)[0] in self._contested
 
     def _is_available(self, ask: Ask) -> bool:
         return not (self.is_taken(ask) or self._is_needed(ask))

@@ -19,7 +19,7 @@ from ...plan.start import find_nodes
 from . import phrases
 from .answers import Cause, Reason
 from .budgets import budget_causes
-from .devices import barred_by_a_limit
+from .devices import WHERE_THERE_IS_ROOM, barred_by_a_limit, has_another_way
 from .node_causes import held_part, node_causes, release_cause, reservation_cause
 from .scarcity import why_never_any
 from .standstill import behind_its_own_driver, held_in_the_way, lasting_work, only_drivers_run
@@ -45,7 +45,11 @@ def causes_of(survey: Survey, job: Job, outcome: Plan | Refusal | None = None) -
     if isinstance(outcome, Refusal):
         if not causes and (barred := (yield from barred_by_a_limit(partition, job))):
             causes += budget_causes(barred.bill, job.asker(), who, partition.clock.now)
+            who = WHERE_THERE_IS_ROOM.format(who=who)
             causes += _limit_causes(partition, barred.limit, barred.total, job.asker(), who)
+            if causes and not barred.bill and has_another_way(partition, job):
+                remedy = f"wait for devices of another model or kind to come free, or {causes[0].remedy}"
+                causes[0] = replace(causes[0], remedy=remedy)
         else:
             causes += yield from node_causes(survey, job, outcome)
     if causes and causes[0].reason is not Reason.BUDGET and not is_hopeless(survey, job):

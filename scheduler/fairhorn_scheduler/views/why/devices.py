@@ -15,10 +15,11 @@ from ...model.demand import Job, choosy_budgets, choosy_limits
 from ...model.devices import Need
 from ...model.limit import Limit
 from ...model.node import Node
-from ...model.resources import Amounts, Resources, Room, covers, without_models
+from ...model.resources import Amounts, Resources, Room, covers, excess, without_models
 from ...model.shape import Shape
 from ...model.steps import Steps
 from ...plan.budgets import blocking_budget
+from ...plan.charges import Charges
 from ...plan.limits import blocking_limit
 from ...plan.packer import Plan
 from ...plan.start import find_nodes
@@ -26,6 +27,7 @@ from . import phrases
 from .survey import Pool
 
 NO_WHOLE_FROM_PARTS = "parts of different devices do not add up"
+WHERE_THERE_IS_ROOM = "on the nodes that have room, {who}"
 
 
 class Barred(NamedTuple):
@@ -48,6 +50,12 @@ def barred_by_a_limit(partition: Partition, job: Job) -> Steps[Barred | None]:
         return Barred(budget, plan.total, bill)
     limit = blocking_limit(limits, plan.total, asker, now)
     return Barred(limit, plan.total) if limit else None
+
+
+def has_another_way(partition: Partition, job: Job) -> bool:
+    """Whether its limits would let it have some other model or device, were that free."""
+    totals = Charges(partition).totals(job.demand)
+    return any(not any(excess(limit.unused(), total) for limit in job.app.limits) for total in totals)
 
 
 def size_text(shape: Shape) -> str:

@@ -10,7 +10,7 @@ from ...books.partition import Partition
 from ...model.ask import Ask
 from ...model.demand import Job
 from ...model.queue import Queue
-from ...model.resources import excess
+from ...model.resources import Amounts, excess
 from ...model.steps import Steps
 from ...plan.budgets import blocking_budget
 from ...plan.entitlement import Barrier, Entitlement, Rule
@@ -37,9 +37,9 @@ def prospect(partition: Partition, search: EvictionSearch, job: Job) -> Steps[Pr
         return Prospect("preemption cannot free an application slot")
     if blocking_budget(job.bill, job.asker(), partition.clock.now):
         return Prospect("preemption cannot lift a budget")
-    grounds = (search.entitlement_of(job, total=total) for total in search.charges_of(job))
-    entitlement = next(filter(None, grounds), None)
-    if refusal := _lack_of_grounds(partition, job, entitlement):
+    charges = search.charges_of(job)
+    entitlement = next(filter(None, (search.entitlement_of(job, total=total) for total in charges)), None)
+    if refusal := _lack_of_grounds(partition, job, entitlement, charges):
         return Prospect(f"it cannot preempt: {refusal}")
     if (plan := (yield from search.find(job))) is None:
         rules = _rules_in_the_way(partition, job, entitlement) if entitlement else []
@@ -69,7 +69,9 @@ def with_prospect(causes: list[Cause], outlook: Prospect) -> list[Cause]:
     ]
 
 
-def _lack_of_grounds(partition: Partition, job: Job, entitlement: Entitlement | None) -> str:
+def _lack_of_grounds(
+    partition: Partition, job: Job, entitlement: Entitlement | None, charges: list[Amounts]
+) -> str:
     leaf, total = job.app.queue, job.demand.total
     if not (partition.config.preemption_enabled or job.demand.is_pinned):
         return f"preemption is off in partition {partition.name}"
@@ -81,7 +83,7 @@ def _lack_of_grounds(partition: Partition, job: Job, entitlement: Entitlement | 
     for queue in leaf.path_up[:-1]:
         if queue.settings.preemption_policy == "fence":
             return f"queue {queue.path} is fenced"
-        if names := [name for name, _ in total if name in queue.guaranteed]:
+        if names := sorted({name for each in charges for name, _ in each if name in queue.guaranteed}):
             usage = phrases.usage(queue.used, queue.guaranteed, names)
             return f"it does not fit in the guarantee of queue {queue.path}, which is at {usage}"
     return f"queue {leaf.path} is guaranteed none of what it needs"

@@ -19,7 +19,7 @@ from . import phrases
 from .allowance import Allowance, Stop
 from .answers import Reason, WaitingAsks
 from .budgets import held_by
-from .devices import barred_by_a_limit
+from .devices import WHERE_THERE_IS_ROOM, barred_by_a_limit
 from .estimates import FOR_A_WATCH, Estimates
 from .holds import hold_causes
 from .scarcity import STEPS_FOR_A_TRY, Verdict, why_no_nodes
@@ -141,7 +141,8 @@ class _Reasons:
         if barred.bill and isinstance(limit, Budget):
             return Reason.BUDGET, held_by(limit, barred.bill, who)
         name = min(excess(headroom(limit, job.asker(), partition.clock.now), barred.total))
-        return _too_large((limit,), barred.total, who) or _used_up(Stop(limit, name), who)
+        too_large = _too_large((limit,), barred.total, WHERE_THERE_IS_ROOM.format(who=who))
+        return too_large or _used_up(Stop(limit, name), who)
 
     def _is_refused(self, lot: Lot, demand: Demand) -> bool:
         """What is parked for nodes found none. The rest is tried, unless that would take long."""
