@@ -103,6 +103,23 @@ async def test_a_device_that_another_scheduler_takes_meanwhile_is_given_up(kube,
     await kube.bound(ours)
 
 
+async def test_no_device_is_given_while_claims_cannot_be_listed_and_pods_go_on_afterwards(kube, admin, proxy):
+    await kube.create(device_class(), *gpu_node("a", 2), claim("theirs"))
+    await kube.started(via=proxy)
+    ours = await kube.create(*claimant("ours", nodeSelector={"open": "yes"}))
+    await kube.waits(ours, "Unschedulable")
+    revoked = proxy.fail("GET|WATCH", "/v1/resourceclaims", 403, times=None)
+    proxy.end_watches("/resourceclaims")
+    await kube.waits(ours, "SchedulerError", "resourceclaims cannot be listed")
+    await allocate(admin, "theirs", "a", "gpu-0")
+    await admin.patch(node("a"), {"metadata": {"labels": {"open": "yes"}}})
+    await kube.place(pod("plain", nodeSelector={"open": "yes"}))
+    assert not proxy.writes("/resourceclaims/")
+    revoked.lift()
+    await kube.bound(ours)
+    assert await given(admin) == {"theirs": ["a/gpu-0"], "ours": ["a/gpu-1"]}
+
+
 async def test_a_refused_bind_gives_the_claim_back(kube, admin, proxy):
     await kube.create(device_class(), *gpu_node("a", 1))
     proxy.fail("POST", "/pods/refused/binding$", 403, times=None)

@@ -1,5 +1,7 @@
 """Slices as inventories and claims as asks, with no server."""
 
+from math import inf
+
 import msgspec
 import pytest
 
@@ -50,7 +52,8 @@ class World:
             try:
                 return Demands(self.catalog).of(spec)
             except NotSurveyed:
-                await self.catalog.kinds.survey(*next(iter(self.catalog.kinds.wanted_surveys)), set())
+                kinds = self.catalog.kinds
+                await kinds.survey({expression for expression, _ in kinds.wanted_surveys}, inf)
 
     async def matching(self, node, *selectors, labels=None, **fields):
         """The names of the node's devices that the scheduler would take to match."""
@@ -86,6 +89,28 @@ async def test_a_device_that_comes_later_is_judged_by_the_selectors_in_use():
     assert await world.matching("a", pinned) == ["gpu-1"]
     world.publish(resource_slice("b", *gpus("b", 4)))
     assert await world.matching("b", pinned) == ["gpu-2"]
+
+
+async def test_selectors_take_turns_and_slices_change_between_them():
+    def pool(name):
+        return resource_slice(name, *(device(f"gpu-{n}", uuid=f"GPU-{name}-{n}") for n in range(4)))
+
+    world = World(*map(pool, "abc"))
+    kinds = world.catalog.kinds
+    first, second, dropped = (f"{ATTRIBUTES}.uuid == 'GPU-{n}-1'" for n in ("late", "a", "b"))
+    for expression in (first, second, dropped):
+        with pytest.raises(NotSurveyed):
+            kinds.verdict([expression], *kinds.by_name.values())
+    for _ in range(4):
+        await kinds.survey({first, second}, 0)
+    assert [len(verdicts) for verdicts in kinds.wanted_surveys.values()] == [2, 2]
+
+    world.catalog.slice_changed(msgspec.convert(pool("a"), objects.ResourceSlice), None)
+    world.publish(pool("late"))
+    assert [each.id.pool for each in await kinds.survey({first, second}, inf)] == ["late"]
+    assert await world.matching("late", first) == ["gpu-1"]
+    with pytest.raises(Held, match="no device can be given"):
+        await world.demand(request("gpu", second))
 
 
 async def test_a_selector_that_fails_in_other_words_on_each_device_splits_no_kind():

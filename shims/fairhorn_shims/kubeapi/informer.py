@@ -78,6 +78,8 @@ class Informer(Generic[T]):
         self.synced = asyncio.Event()
         """Set once the first list has been handed over in full."""
         self.installed = False
+        self.on_installed: Callable[[], None] = lambda: None
+        """Called when the resource can no longer be listed, and when a list has been handed over."""
         self._api = api
         self._path = resource.path(namespace)
         selectors = {"labelSelector": label_selector, "fieldSelector": field_selector}
@@ -127,6 +129,7 @@ class Informer(Generic[T]):
             report = self._log.info if error.status == 404 else self._log.warning
             report("not available; will look again", error=str(error))
         self.installed, self._version = False, ""
+        self.on_installed()
         if error.status == 404:  # a 403 hides the objects; it does not say that they are gone
             await self._replace([])
         self.synced.set()
@@ -147,6 +150,7 @@ class Informer(Generic[T]):
         self.installed = True
         await self._replace(found)
         self._version = page.metadata.resource_version
+        self.on_installed()
         self.synced.set()
 
     async def _replace(self, found: list[T | _Undecodable]) -> None:

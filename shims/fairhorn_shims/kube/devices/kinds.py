@@ -7,6 +7,7 @@ So `uuid == 'GPU-7'` changes one node of 5,000, and `productName == 'H100'` chan
 """
 
 import hashlib
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
@@ -91,7 +92,8 @@ class Kind:
 class Kinds:
     def __init__(self) -> None:
         self.by_name: dict[str, Kind] = {}
-        self.wanted_surveys: dict[tuple[str, Model], None] = {}
+        self.wanted_surveys: dict[tuple[str, Model], dict[Device, Verdict]] = {}
+        """In the order of their turns, each with its verdicts so far."""
         self._models: dict[Traits, Model] = {}
         self._kinds: dict[tuple[Model, frozenset[tuple[str, Verdict]]], Kind] = {}
         self._serials: defaultdict[str, set[str]] = defaultdict(set)
@@ -146,15 +148,30 @@ class Kinds:
                 return expression, verdict
         return "", True
 
-    async def survey(self, expression: str, model: Model, in_use: Set[str]) -> list[Device]:
-        """Run one wanted selector on one model. Returns the devices whose kind has changed.
+    async def survey(self, in_use: Set[str], seconds: float) -> list[Device]:
+        """Run the wanted selectors for about this long. Returns the devices whose kind has changed.
 
-        No device may be added or removed meanwhile.
+        Devices may be added or removed between calls, and not during one. A survey that is cut short goes
+        to the back, so that a slow selector holds up no other.
         """
-        verdicts = {}
-        async for device in paced(model.devices):
-            verdicts[device] = model.judge(expression, device.spec)
-        del self.wanted_surveys[expression, model]
+        changed: list[Device] = []
+        deadline = time.monotonic() + seconds
+        async for (expression, model), verdicts in paced(self.wanted_surveys.items()):
+            if expression not in in_use:
+                del self.wanted_surveys[expression, model]
+                continue
+            async for device in paced(each for each in model.devices if each not in verdicts):
+                verdicts[device] = model.judge(expression, device.spec)
+                if time.monotonic() >= deadline:
+                    self.wanted_surveys[expression, model] = self.wanted_surveys.pop((expression, model))
+                    return changed
+            del self.wanted_surveys[expression, model]
+            changed += self._sort(expression, model, {each: verdicts[each] for each in model.devices}, in_use)
+        return changed
+
+    def _sort(
+        self, expression: str, model: Model, verdicts: Mapping[Device, Verdict], in_use: Set[str]
+    ) -> list[Device]:
         if not verdicts:
             return []
         if len(model.usual) >= _REMEMBERED_SURVEYS:
@@ -181,7 +198,7 @@ class Kinds:
             return kind.unusual.get(expression, model.usual[expression])
         if expression not in model.verdicts:
             if selector(expression).may_read(model.traits.serials):
-                self.wanted_surveys[expression, model] = None
+                self.wanted_surveys.setdefault((expression, model), {})
                 raise NotSurveyed
             if len(model.verdicts) >= _REMEMBERED_VERDICTS:
                 model.verdicts.clear()

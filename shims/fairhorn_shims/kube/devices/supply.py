@@ -26,6 +26,8 @@ from fairhorn_shims.kubeapi import Informer
 
 log = structlog.get_logger()
 
+_SURVEY_SECONDS = 1.0  # for which changed slices and taints wait
+
 
 class Change(NamedTuple):
     matches: bool  # a request may now match other kinds
@@ -96,10 +98,12 @@ class Supply:
             async for pool in paced(catalog.stale_pools):
                 for reach in catalog.rebuild(pool):
                     self._outdate(reach)
-        in_use = self._expressions_in_use() if (surveyed := bool(kinds.wanted_surveys)) else set()
-        async for expression, model in paced(kinds.wanted_surveys):
-            for device in await kinds.survey(expression, model, in_use):
+        if wanted := set(kinds.wanted_surveys):
+            for device in await kinds.survey(self._expressions_in_use(), _SURVEY_SECONDS):
                 self._outdate(device.reach)
+        if kinds.wanted_surveys:
+            self.due.set()
+        surveyed = not wanted <= kinds.wanted_surveys.keys()
         changed = classes_changed or surveyed or before != (set(kinds.by_name.values()), catalog.faults)
         if changed:
             self.demands.forget()

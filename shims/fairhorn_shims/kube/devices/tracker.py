@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from fairhorn_proto import admin_pb2 as admin
@@ -47,7 +48,11 @@ class Devices(Extension):
         self._stored = Cache(context.api, objects.CLAIMS, ResourceClaim, optional=True)
         self._claims = claims = Claims()
         self._supply = Supply(context, mirror, claims, self._expressions_in_use)
-        self._needed: list[Informer[Any]] = [self._stored.informer, *self._supply.needed]
+        needed: list[Informer[Any]] = [self._stored.informer, *self._supply.needed]
+        self._unlisted = {each.resource.plural for each in needed}
+        self._rights_changed = False
+        for each in needed:
+            each.on_installed = partial(self._note_listed, each)
         catalog, demands = self._supply.catalog, self._supply.demands
         self._asks = DeviceAsks(catalog, claims, demands)
         self._holders = Holders(context, mirror, claims, catalog.classes)
@@ -96,8 +101,24 @@ class Devices(Extension):
             async for claim in paced(each for each in self._claims.by_key.values() if each.taken):
                 self._holders.update(claim)
                 self._pods.reconcile_all(user for user in self._claims.users(claim.key) if user.node)
-        if change.matches:
+        if change.matches or self._rights_changed:
+            self._rights_changed = False
             await self._ask_anew()
+
+    def _note_listed(self, informer: Informer[Any]) -> None:
+        if informer.installed == (informer.resource.plural in self._unlisted):
+            self._unlisted ^= {informer.resource.plural}
+            self._rights_changed = True
+            self._supply.due.set()
+
+    def _check_listed(self) -> None:
+        """Raises Held, since what cannot be listed may have been given to others or taken away."""
+        if self._unlisted:
+            raise Held(
+                f"spec.resourceClaims needs resource.k8s.io/v1, whose {min(self._unlisted)} cannot be listed",
+                "That takes Kubernetes 1.34, and the role from this release's chart.",
+                reason=ERROR,
+            )
 
     def node_for(self, name: str, view: NodeView) -> NodeView:
         return self._supply.node_for(name, view)
@@ -114,12 +135,7 @@ class Devices(Extension):
         if record.node:
             return self._asks.placed(record, allocation)
         self._waiting[record] = None
-        if missing := [each.resource.plural for each in self._needed if not each.installed]:
-            raise Held(
-                f"spec.resourceClaims needs resource.k8s.io/v1, whose {missing[0]} cannot be listed",
-                "That takes Kubernetes 1.34, and the role from this release's chart.",
-                reason=ERROR,
-            )
+        self._check_listed()
         if not self._fenced.is_set():
             raise Held(
                 "no device is given while the last leader's writes to resourceclaims may yet land",
@@ -143,6 +159,7 @@ class Devices(Extension):
 
     def take(self, record: PodRecord, tags: Mapping[str, str]) -> None:
         """A pod has just been placed, with these tags. Raises Held if it must be placed anew."""
+        self._check_listed()
         needs = self._waiting.pop(record, None)
         self._reservations.take(record, list(needs.claims) if needs else [], tags)
 
