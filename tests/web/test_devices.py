@@ -144,3 +144,15 @@ async def test_the_log_suggests_gpupacking_once_when_gpus_come_to_a_fair_partiti
         for name in "ab":
             await rm.add([machine(name, {GPU: 8})])
     assert str(lines).count("gpupacking") == times
+
+
+async def test_the_log_warns_once_of_a_model_that_no_node_has(rm, monkeypatch):
+    monkeypatch.setattr("fairhorn_server.driver.advice._SETTLE_SECONDS", 0)
+    limits = [{"users": ["*"], "maxresources": {f"{GPU}@h100": 0}}]
+    a = {"name": "a", "resources": {"guaranteed": {f"{GPU}@H100": 1}}, "limits": limits}
+    with capture_logs() as lines:
+        await rm.register(config(a))
+        for name in "abc":
+            await rm.add([machine(name, {GPU: 8}, **model("H100"))])
+    warned = [(each["model"], each["nodes_have"]) for each in lines if "no node has" in each["event"]]
+    assert warned == [(f"{GPU}@h100", [f"{GPU}@H100"])]

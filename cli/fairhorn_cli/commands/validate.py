@@ -47,7 +47,7 @@ def validate(
     except ConfigError as error:  # other resource managers may use such a file
         _show(name, error.problems[0], "warning: `fairhorn kube` refuses it: ")
     for partition in config.partitions:
-        if advice := partition.advice(set().union(*map(_governed, _subtree(partition.root)))):
+        if advice := partition.advice(partition.root.governed()):
             typer.echo(printable(f"{name}: hint: {advice}"), err=True)
     queues = sum(len(_subtree(partition.root)) for partition in config.partitions)
     summary = f"{_plural(len(config.partitions), 'partition')}, {_plural(queues, 'queue')}"
@@ -63,14 +63,6 @@ def _show(name: str, problem: "Problem", label: str = "") -> None:
 
 def _subtree(queue: "QueueConfig") -> list["QueueConfig"]:
     return [queue, *(below for child in queue.children for below in _subtree(child))]
-
-
-def _governed(queue: "QueueConfig") -> set[str]:
-    """The resources in its maximum, guarantee, limits, budget and template."""
-    names = {*queue.max_resources, *queue.guaranteed, *queue.settings.budget}
-    if template := queue.template:
-        names.update(template.max_resources, template.guaranteed)
-    return names.union(*(limit.max_resources for limit in queue.limits))
 
 
 def _plural(count: int, noun: str) -> str:

@@ -88,6 +88,14 @@ class QueueConfig:
     template: Template | None = None  # its own or the nearest ancestor's; None on a leaf
     limits: tuple[LimitConfig, ...] = ()
 
+    def governed(self) -> set[str]:
+        """The resources in the maxima, guarantees, limits, budgets and templates of its subtree."""
+        names = {*self.max_resources, *self.guaranteed, *self.settings.budget}
+        if template := self.template:
+            names.update(template.max_resources, template.guaranteed)
+        names.update(*(limit.max_resources for limit in self.limits))
+        return names.union(*(child.governed() for child in self.children))
+
 
 @dataclass(frozen=True, slots=True)
 class RuleFilter:

@@ -9,6 +9,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
+from fairhorn_contract.devices import split_model
+
 from ..books.partition import Partition
 from ..messages import ApplicationSpec, AskSpec
 from ..model.resources import without_zeros
@@ -71,6 +73,20 @@ class PartitionReader:
     def advice(self) -> str:
         """What would suit its nodes better than its configuration does, or nothing."""
         return self._partition.config.advice(self._partition.ledger.capacity)
+
+    def unknown_models(self) -> dict[str, list[str]]:
+        """Each model that a queue names and no node has, with the models that nodes have of its resource."""
+        partition = self._partition
+        named = partition.config.root.governed()
+        for queue in partition.queues.by_path.values():
+            named.update(queue.guaranteed, queue.limit.max)
+        wanted = sorted(name for name in named if split_model(name)[1])
+        known = {name for node in partition.nodes.values() for name in node.models.values()} if wanted else ()
+        return {
+            name: sorted(each for each in known if split_model(each)[0] == split_model(name)[0])
+            for name in wanted
+            if name not in known and partition.nodes
+        }
 
     def summary(self) -> PartitionView:
         partition = self._partition
