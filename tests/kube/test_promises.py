@@ -13,11 +13,13 @@ from fairhorn_shims.kube.inbound import promises
 from fairhorn_shims.kube.outbound import waiting
 from fairhorn_shims.kube.translate.daemons import DaemonSet, daemon_pod
 from fairhorn_shims.kube.translate.resources import effective_request
+from fairhorn_shims.kube.translate.volumes import SELECTED_NODE
 from tests.cluster.admin import PODS
 from tests.cluster.builders import container, daemon_set, manifest, node, pod
 from tests.cluster.processes import free_address
 from tests.cluster.waiting import eventually
 from tests.kube.bench import http_get
+from tests.kube.storage import claim, late_class, mounts
 
 ONE = {"cpu": "1"}
 NOT_READY = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
@@ -206,6 +208,33 @@ async def test_a_nomination_lasts_while_its_victim_stops(kube, admin, start, bac
     await admin.set_status(await kube.create(foreign("agent", {"cpu": "2"})), nominatedNodeName="a")
     await start(background, patience=0.05)
     await only_these_run(kube, await backlog(kube, 1), 0)
+
+
+async def test_room_is_kept_for_a_pod_while_its_volume_is_made(kube, admin, start, background, monkeypatch):
+    def database(name):
+        return foreign(name, volumes=mounts(name))
+
+    async def select(name, node):
+        await admin.patch(claim(name), {"metadata": {"annotations": {SELECTED_NODE: node}}})
+
+    await kube.create(node("a", {"cpu": "3"}), late_class("late"))
+    for name in ("slow", "failed", "made-long-ago"):
+        await kube.create(claim(name, "late"), database(name))
+    await select("made-long-ago", "a")
+    await admin.set_status(claim("made-long-ago"), phase="Bound")
+    await select("failed", "a")
+    await start(background, patience=0.05)
+    await select("slow", "a")
+    await kube.seen_pods()
+    pods = await backlog(kube, 3)
+    await only_these_run(kube, pods, 1)
+
+    monkeypatch.setattr(promises, "PATIENCE_SECONDS", 3600)
+    await admin.set_status(claim("slow"), phase="Bound")
+    await select("failed", None)
+    await only_these_run(kube, pods, 2)
+    await admin.delete(database("slow"))
+    await kube.bound(pods[2])
 
 
 @pytest.mark.parametrize("paused", [False, True])

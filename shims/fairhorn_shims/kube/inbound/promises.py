@@ -1,8 +1,8 @@
 """Room that another scheduler is about to take, which is sent as foreign work so that it is not given away.
 
-A promise is for a pod that is nominated for a node, is tied to one, or that a DaemonSet owes to one.
-Since the pod may never come, a promise lapses after a while without a sign of it. The room of another
-scheduler's victim is promised too, until its preemptor can have been nominated.
+A promise is for a pod that is nominated for a node, is tied to one, waits for a volume on one, or that a
+DaemonSet owes to one. Since the pod may never come, a promise lapses after a while without a sign of it. The
+room of another scheduler's victim is promised too, until its preemptor can have been nominated.
 """
 
 import asyncio
@@ -19,7 +19,8 @@ from fairhorn_shims.client import Allocation
 from fairhorn_shims.kube.context import Context
 from fairhorn_shims.kube.extension import Extension
 from fairhorn_shims.kube.inbound.mirror import Mirror
-from fairhorn_shims.kube.objects import Pod
+from fairhorn_shims.kube.inbound.selected_nodes import SelectedNodes
+from fairhorn_shims.kube.objects import Claim, Pod
 from fairhorn_shims.kube.records import PodRecord
 from fairhorn_shims.kube.translate.constraints import node_filter, pinned_node, within_limits
 from fairhorn_shims.kube.translate.resources import Resources
@@ -67,10 +68,13 @@ class Promises(Extension):
         self._context = context
         self._mirror = mirror
         self._by_node: dict[str, dict[str, _Kept]] = {}
+        self._awaited: dict[str, str] = {}  # by uid, the node of a pending pod
+        self._selected = SelectedNodes(context.cluster)
         mirror.node_listeners.append(self._node_changed)
 
     async def synced(self) -> None:
         self._context.cluster.pods.follow(self._pod_changed)
+        self._context.cluster.claims.listeners.append(self._claim_changed)
 
     async def run(self) -> None:
         try:
@@ -80,12 +84,12 @@ class Promises(Extension):
                 for kept in on_node.values():
                     self._let_go(kept)
 
-    def put(self, promise: Promise) -> None:
-        """Putting a key again changes what is held. Only a new nomination holds it for longer."""
+    def put(self, promise: Promise, *, renew: bool = False) -> None:
+        """Putting a key again changes what is held. Only `renew` or a new nomination holds it for longer."""
         kept = self._by_node.setdefault(promise.node, {}).setdefault(promise.key, _Kept(promise))
         nominated = promise.pod.status.nominated_node_name and not kept.promise.pod.status.nominated_node_name
         kept.promise = promise
-        self._review(kept, renew=bool(nominated))
+        self._review(kept, renew=renew or bool(nominated))
 
     def drop(self, node: str, key: str) -> None:
         if kept := self._by_node.get(node, {}).pop(key, None):
@@ -120,12 +124,14 @@ class Promises(Extension):
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         """Before the scheduler hears of the change, so room that a pod leaves is never seen free."""
-        before, now = self._awaited_on(old), self._awaited_on(new)
-        if old and before and before != now:
-            self.drop(before, _key(old, before))
-        if new and now:
-            owner = new.metadata.controller
-            self.put(Promise(_key(new, now), now, new, node_filter(new), owner.uid if owner else ""))
+        was_awaited = old is not None and self._is_anothers_to_place(old)
+        if old and was_awaited:
+            self._selected.remove(old)
+        if new and self._is_anothers_to_place(new):
+            self._selected.add(new)
+            self._await_on(self._chosen_for(new), new)
+        elif old and was_awaited:
+            self._await_on("", old)
         if old and old.spec.node_name and not old.finished and (new is None or new.finished):
             # This is when kube-scheduler tries again.
             for kept in self._by_node.get(old.spec.node_name, {}).values():
@@ -147,12 +153,27 @@ class Promises(Extension):
         self.put(Promise(key, node, victim, _ANY_NODE, owner="", exists=False))
         asyncio.get_running_loop().call_later(NOMINATION_SECONDS, self.drop, node, key)
 
-    def _awaited_on(self, pod: Pod | None) -> str:
-        if pod is None or pod.spec.node_name or pod.spec.scheduler_name in self._context.options.names:
-            return ""
-        if pod.finished or pod.terminating or pod.spec.scheduling_gates:
-            return ""
-        return pod.status.nominated_node_name or pinned_node(pod)
+    def _claim_changed(self, old: Claim | None, new: Claim | None) -> None:
+        for pod in self._selected.users_of(claim) if (claim := new or old) else ():
+            self._await_on(self._chosen_for(pod), pod, renew=True)
+
+    def _is_anothers_to_place(self, pod: Pod) -> bool:
+        if pod.spec.node_name or pod.spec.scheduler_name in self._context.options.names:
+            return False
+        return not (pod.finished or pod.terminating or pod.spec.scheduling_gates)
+
+    def _chosen_for(self, pod: Pod) -> str:
+        selected = self._selected.node_of(pod, self._awaited.get(pod.metadata.uid, ""))
+        return pod.status.nominated_node_name or selected or pinned_node(pod)
+
+    def _await_on(self, node: str, pod: Pod, *, renew: bool = False) -> None:
+        """An empty name ends the pod's promise."""
+        if (before := self._awaited.pop(pod.metadata.uid, node)) != node:
+            self.drop(before, _key(pod, before))
+        if node:
+            self._awaited[pod.metadata.uid], owner = node, pod.metadata.controller
+            promise = Promise(_key(pod, node), node, pod, node_filter(pod), owner.uid if owner else "")
+            self.put(promise, renew=renew)
 
     def _node_changed(self, name: str) -> None:
         for kept in self._by_node.get(name, {}).values():
@@ -193,7 +214,9 @@ class Promises(Extension):
         kept.timer = asyncio.get_running_loop().call_later(PATIENCE_SECONDS, self._time_is_up, kept)
 
     def _time_is_up(self, kept: _Kept) -> None:
-        if self._victim_is_stopping(kept.promise) or self._rollout_goes_on(kept):
+        promise = kept.promise
+        awaits_volume = promise.exists and self._selected.node_of(promise.pod) == promise.node
+        if awaits_volume or self._victim_is_stopping(promise) or self._rollout_goes_on(kept):
             self._start_timer(kept)
         else:
             self._let_go(kept)
