@@ -213,3 +213,12 @@ def test_an_unlimited_node_leaves_only_the_limits():
     assert by_key(cluster)["a-0"].message == "every node that could take it is drained"
     cluster.do("set_schedulable", "n", True)
     assert reasons(cluster) == {Reason.QUEUE_LIMIT: 1}
+
+
+def test_nodes_are_blamed_for_those_members_of_an_elastic_gang_that_its_limit_has_room_for():
+    cluster = Cluster(config(queue("default", max={"gpu": "5"})))
+    cluster.gang("job", 2)
+    for gpus in (4, 4, 1):
+        cluster.ask("job", gpu=gpus)
+    reasons = {key: each.reason for each in waiting(cluster.scheduler) for key in each.allocation_keys}
+    assert reasons == {"job-0": Reason.NODES, "job-1": Reason.QUEUE_LIMIT, "job-2": Reason.NODES}

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 from ...books.partition import Partition
 from ...model.application import Application
+from ...model.ask import Ask
 from ...model.limit import Limit
 from ...model.reservation import Asker, Reservation
-from ...model.resources import Amounts, Resources, add, excess
+from ...model.resources import Amounts, Resources, add, amounts_of, excess, total_of
 from ...plan.limits import headroom, tightest
 from .budgets import BudgetAllowance
 from .work import Lot
@@ -42,15 +43,19 @@ class Allowance:
                 if self._reserved[held] is None:
                     self._spend(held.app, held.total, 1)
 
-    def admit(self, lot: Lot) -> tuple[int, Stop | None]:
-        """How many of a lot's asks the limits have room for, and what stops the rest."""
+    def admit(self, lot: Lot) -> tuple[tuple[Ask, ...], Stop | None]:
+        """The asks of a lot, or its spares, that the limits have room for; and what stops the rest."""
         first, lane = lot.asks[0], lot.lane
         if lane is None or not (lane.limits or lane.slots or lane.bill):
-            return len(lot.asks), None
-        app, total = first.app, lane.demand.least()
-        if first.reservation in self._reserved:
-            stop = self._reserved[first.reservation]
-            return 0 if stop else len(lot.asks), stop
+            return lot.asks, None
+        app, total = first.app, lane.demand.total
+        if (held := first.reservation) in self._reserved and held:
+            if (stop := self._reserved[held]) or not lot.spares:
+                return () if stop else lot.asks, stop
+            self._spend(app, held.total, -1)
+            members, stop = _members({limit: self._unused_at(limit) for limit in app.limits}, lot)
+            self._spend(app, _charge(members), 1)
+            return members, stop
         asker = lane.demand.asker(app if app.reservations else None)
         wanted, budget = 1 if lot.together else len(lot.asks), None
         if lane.bill:
@@ -59,13 +64,18 @@ class Allowance:
                 waived = max(1, app.gang.size - len(app.gang.members))
             wanted, budget = self._budgets.fitting(lane.bill, asker, wanted, waived)
         if budget and not wanted:
-            return 0, Stop(budget)
+            return (), Stop(budget)
         slots = () if app in self._seated else lane.slots
         for limit in slots:
             if self._slots.setdefault(limit, limit.max_apps - limit.running_apps) <= 0:
-                return 0, Stop(limit)
+                return (), Stop(limit)
         rooms = {limit: self._room(limit, asker) for limit in app.limits}
-        jobs, stop = _fitting(rooms, total, wanted)
+        if lot.together:
+            asks, stop = _members(rooms, lot)
+            jobs, total = min(1, len(asks)), _charge(asks)
+        else:
+            jobs, stop = _fitting(rooms, total, wanted)
+            asks = lot.asks[:jobs]
         if jobs:
             if lane.bill:
                 self._budgets.give(lane.bill, jobs)
@@ -75,7 +85,7 @@ class Allowance:
             for limit in slots:
                 self._slots[limit] -= 1
             self._seated.add(app)
-        return jobs * (len(lot.asks) if lot.together else 1), stop or (Stop(budget) if budget else None)
+        return asks, stop or (Stop(budget) if budget else None)
 
     def _spend(self, app: Application, total: Amounts, jobs: int) -> None:
         for limit in app.limits:
@@ -101,6 +111,24 @@ class Allowance:
             self._headrooms[limit, asker] = headroom(limit, asker, self._now)
         unheld, given = self._headrooms[limit, asker], self._given.get(limit, {})
         return {name: min(left, unheld.get(name, left) - given.get(name, 0)) for name, left in unused.items()}
+
+
+def _members(rooms: dict[Limit, Resources], lot: Lot) -> tuple[tuple[Ask, ...], Stop | None]:
+    """A gang's first members or, if those are too large, as many of its smallest."""
+    _, stop = _fitting(rooms, _charge(lot.asks), 1)
+    if stop is None:
+        return lot.asks, None
+    room = tightest(rooms.values())
+
+    def size(ask: Ask) -> float:
+        return sum([float(amount / max(1, room[name])) for name, amount in ask.shape.charge if name in room])
+
+    smallest = tuple(sorted((*lot.asks, *lot.spares), key=size)[: len(lot.asks)]) if lot.spares else ()
+    return smallest if _fitting(rooms, _charge(smallest), 1)[0] else (), stop
+
+
+def _charge(asks: tuple[Ask, ...]) -> Amounts:
+    return amounts_of(total_of(ask.shape.charge for ask in asks))
 
 
 def _fitting(rooms: dict[Limit, Resources], total: Amounts, wanted: int) -> tuple[int, Stop | None]:

@@ -1,7 +1,7 @@
 """One reason for every waiting ask, worded so that it changes only when the cause does."""
 
 from collections.abc import Collection, Iterator, Mapping
-from itertools import groupby
+from itertools import filterfalse, groupby
 
 from ...books.partition import Partition
 from ...model.application import Application
@@ -86,15 +86,16 @@ class _Reasons:
                 yield WaitingAsks(partition.name, app.id, keys, *verdict, self._starts.get(stand_in), True)
             return
         waits = GangWaits(app, gang) if gang and lots and lots[-1].lane is None else None
-        gangs_own = ""
+        gangs_own, answered = "", set[Ask]()  # a spare may be answered for with the gang
         for lot in lots:
-            if partition.version != version:
-                lot = lot._replace(asks=tuple(ask for ask in lot.asks if ask.is_waiting))
+            if partition.version != version or answered:
+                lot = lot._replace(asks=tuple(a for a in lot.asks if a.is_waiting and a not in answered))
                 if not lot.asks:
                     continue
             if lot.lane:
                 verdicts = self._in_line(lot, lot.lane)
-                gangs_own = verdicts[0][1][1] if lot.together else gangs_own
+                if lot.together:
+                    gangs_own, answered = verdicts[0][1][1], {ask for asks, _ in verdicts for ask in asks}
             elif waits:
                 reason, message, incomplete = waits.of(lot.asks[0])
                 if reason is Reason.GANG and gangs_own and not incomplete:
@@ -112,13 +113,14 @@ class _Reasons:
         if awaited_releases(self._partition, lot.asks[0].reservation):
             return [(lot.asks, (Reason.UNCONFIRMED_RELEASE, _AWAITS_VICTIMS))]
         admitted, stop = self._allowance.admit(lot)
-        verdicts = [(lot.asks[:admitted], self._for_nodes(lot, lane))] if admitted else []
+        verdicts = [(admitted, self._for_nodes(lot, lane))] if admitted else []
+        rest = tuple(filterfalse(set(admitted).__contains__, lot.asks)) if stop else ()
         if stop and lane.bill and isinstance(stop.limit, Budget):
             message = held_by(stop.limit, lane.bill, lot.subject)
-            verdicts.append((lot.asks[admitted:], (Reason.BUDGET, message)))
+            verdicts.append((rest, (Reason.BUDGET, message)))
         elif stop:
-            verdicts.append((lot.asks[admitted:], self._for_limit(lot, lane.demand, stop)))
-        return verdicts
+            verdicts.append((rest, self._for_limit(lot, lane.demand, stop)))
+        return sorted(verdicts, key=lambda each: lot.asks[0] not in each[0])
 
     def _for_nodes(self, lot: Lot, lane: Lane) -> Verdict:
         if self._survey.nodes_version != self._partition.nodes_version:
