@@ -10,7 +10,7 @@ from fairhorn_contract.overrides import Override
 from fairhorn_scheduler import Rejected
 from fairhorn_scheduler.views.why.answers import Reason
 from tests.core.chance import seeds
-from tests.core.cluster import START, Cluster, config, constraints, queue
+from tests.core.cluster import START, Cluster, config, constraints, having, queue
 from tests.insight.asking import explain
 
 TAINTED = {"fairhorn/taints": json.dumps([{"key": "pool"}])}
@@ -414,3 +414,96 @@ def test_every_spark_job_ends_and_nothing_is_overfilled(seed):
         cluster.wait(10)
     assert not executors, reasons(cluster)
     assert not cluster.state.reservations
+
+
+def borrowed_in_full():
+    """Four nodes of 4 GPUs, each in a pool of its own. Queue a is owed 4, and the newest work is on all."""
+    cluster = Cluster(config(queue("a", guaranteed={"gpu": "4"}), queue("b")))
+    cluster.app("borrower", "root.b")
+    for number in range(4):
+        cluster.node(f"n{number}", {"pool": str(number)}, gpu=4)
+    for number in range(16):
+        cluster.ask("borrower", gpu=1, node=f"n{number % 4}")
+    return cluster
+
+
+def test_one_guarantee_is_won_back_once_however_many_wait_for_it():
+    cluster = borrowed_in_full()
+    for app in "wxyz":
+        declare(cluster, app, "root.a", gpu=4)
+    cluster.app("plain", "root.a")
+    cluster.ask("plain", gpu=1)
+    cluster.wait(120)
+    cluster.ask("w", 4, gpu=1)
+    assert (len(cluster.preempted()), cluster.running("w", "plain")) == (4, (4, 0))
+
+
+def test_its_own_hold_does_not_use_up_the_guarantee_that_its_asks_need():
+    cluster = borrowed_in_full()
+    cluster.release("borrower", count=4)
+    declare(cluster, "job", "root.a", gpu=4)
+    cluster.ask("job", gpu=4)
+    cluster.wait(60)
+    assert (len(cluster.preempted()), cluster.running("job")) == (3, 1)
+
+
+@pytest.mark.parametrize(
+    ("count", "gpus", "pool", "started"), [(1, 4, "", 1), (4, 1, "2", 4), (4, 1, "none", 0)]
+)
+def test_it_evicts_only_where_the_asks_that_it_has_can_start(count, gpus, pool, started):
+    cluster = borrowed_in_full()
+    declare(cluster, "job", "root.a", gpu=4)
+    cluster.ask("job", count, gpu=gpus, tags=constraints(nodes=[having("pool", pool)]) if pool else {})
+    cluster.wait(200)
+    assert (len(cluster.preempted()), cluster.running("job")) == (started * gpus, started)
+
+
+def test_the_room_that_it_has_evicted_for_is_held_against_any_priority_and_any_driver():
+    cluster = borrowed_in_full()
+    cluster.ask("borrower", 8, gpu=1, priority=3)
+    declare(cluster, "job", "root.a", gpu=4)
+    cluster.wait(120)
+    cluster.ask("job", 4, gpu=1)
+    assert (len(cluster.preempted()), cluster.running("job")) == (4, 4)
+
+
+@pytest.mark.parametrize(("guaranteed", "keeps"), [({"gpu": "4"}, True), ({"memory": "99"}, False)])
+def test_a_hold_within_its_guarantee_is_not_taken_for_another(guaranteed, keeps):
+    cluster = Cluster(config(queue("a", guaranteed={"gpu": "4"}), queue("b", guaranteed=guaranteed)))
+    cluster.node("n", gpu=4, memory=100)
+    declare(cluster, "first", "root.b", gpu=4, memory=4)
+    declare(cluster, "second", "root.a", gpu=4, memory=4)
+    cluster.wait(60)
+    assert admitted(cluster) == (["first"] if keeps else ["first", "second"])
+
+
+def test_a_hold_on_every_node_does_not_keep_an_ask_from_reserving():
+    cluster = Cluster()
+    cluster.app("stream")
+    for name in "xy":
+        cluster.node(name, gpu=4, memory=1)
+        cluster.ask("stream", 4, gpu=1, node=name)
+    declare(cluster, "job", memory=2)
+    cluster.app("large")
+    cluster.ask("large", gpu=4)
+    cluster.wait(5)
+    cluster.app("later")
+    cluster.ask("later", 8, gpu=1)
+    for _ in range(8):
+        cluster.release("stream", count=1)
+    assert cluster.running("large") == 1
+
+
+@pytest.mark.parametrize(("age", "held_for"), [(86400, 0), (600, 300)])
+def test_a_restart_does_not_lengthen_the_hold(age, held_for):
+    cluster = Cluster()
+    cluster.node("n", gpu=4)
+    declare(cluster, "job", gpu=4)
+    cluster.ask("job", gpu=1, node="n", tags={"fairhorn/started-at": str(START - age)})
+    cluster.app("other")
+    cluster.ask("other", 3, gpu=1)
+    if held_for:
+        cluster.wait(held_for - 1)
+        assert cluster.running("other") == 0
+    cluster.wait(2)
+    assert cluster.running("other") == 3

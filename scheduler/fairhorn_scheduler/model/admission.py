@@ -29,6 +29,7 @@ class Admission:
         self.stand_in = stand_in
         self.total = stand_in.shape.amounts
         self.is_granted = False
+        self.has_preempted = False
         self.tolerations: tuple[Toleration, ...] | None = None  # of the first ask
         self.timer: Timer | None = None
         self.turn = 0  # renewed when it takes up a hold, and when its first ask starts

@@ -161,6 +161,8 @@ class Reservation:
             return True
         if self.tier is Tier.ADMISSION and asker.app and asker.app.stand_in:
             return False  # or both could start, and each wait for the other's room
+        if self.tier is Tier.ADMISSION and self.app.admission and self.app.admission.has_preempted:
+            return False  # or its victims would have gone for somebody else
         if self.tier < Tier.VACANCY and (
             asker.standing.outranks(self.standing) or now + asker.standing.span <= self.starts_at < inf
         ):

@@ -11,16 +11,16 @@ from math import ceil
 
 from fairhorn_contract.constraints import NodeFilter, Toleration
 
-from ..model.ask import Ask
-from ..model.demand import Refusal, Shortage
+from ..model.ask import Ask, line_order
+from ..model.demand import Job, Refusal, Shortage
 from ..model.node import Node
 from ..model.resources import Amounts, Resources, Room, add, amounts_of, covers, without_zeros
 from ..model.shape import Shape
 from ..model.steps import Steps
 from .chooser import Candidates, Chooser, Offer
 from .free_now import FreeNow
-from .packer import Packing, Plan
-from .trial import Trial
+from .packer import Packer, Packing, Plan
+from .trial import Trial, TrialAfterReleases
 
 ANY_NODE = NodeFilter((), (Toleration(),))
 _PORTIONS_OF_A_NODE = 4
@@ -41,6 +41,8 @@ class Division:
                 return Refusal(
                     shortage=Shortage(self._partition.shapes.plain(((name, 1),), ANY_NODE, ""), missing)
                 )
+        if isinstance(self._trial, TrialAfterReleases) and not (yield from self._take_for_known_asks()):
+            return Refusal()
         yield from self._take_all(self._unheld)
         yield from self._take_best_offers()
         yield from self._take_all(lambda node: self._chooser.most_room(self._trial, node))
@@ -50,6 +52,31 @@ class Division:
         yield from self._take_all(self._unheld)
         yield from self._take_all(self._trial.room)
         return self._packing.plan()
+
+    def _take_for_known_asks(self) -> Steps[bool]:
+        """Nobody is evicted for room in which the asks that have come already could not start."""
+        if not (asks := self._known_asks()):
+            return True
+        plan = yield from Packer(self._trial, self._chooser, {}).pack(Job.of(asks))
+        if isinstance(plan, Refusal):
+            return False
+        for ask, node, _ in plan.assignments:
+            counted = tuple(item for item in ask.shape.amounts if item[0] in self._left)
+            portion = self._partition.shapes.plain(counted, ANY_NODE, "")
+            self._take(portion, self._chooser.offer(self._trial, portion, node) if counted else None)
+            yield
+        return True
+
+    def _known_asks(self) -> list[Ask]:
+        """The first in line, as far as the total covers them."""
+        gang, left, known = self._stand_in.app.gang, dict(self._left), []
+        for ask in sorted(gang.starters if gang else (), key=line_order):
+            self._trial.meter.steps += 3
+            add(left, [item for item in ask.shape.amounts if item[0] in left], -1)
+            if min(left.values()) < 0:
+                break
+            known.append(ask)
+        return known
 
     def _scarcest_first(self) -> list[str]:
         capacity, used = self._partition.ledger.capacity, self._partition.queues.root.used

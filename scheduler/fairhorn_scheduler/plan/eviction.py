@@ -1,6 +1,7 @@
 """Finds whom a waiting job may evict so that all of it fits, on its nodes and under its limits."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from functools import cache
 
 from fairhorn_contract.devices import split_model
 
@@ -9,9 +10,8 @@ from ..model.ask import Ask
 from ..model.demand import Job
 from ..model.limit import Limit
 from ..model.node import Node
-from ..model.queue import Queue
 from ..model.reservation import Reservation, Tier, by_node
-from ..model.resources import Amounts, Resources, Room, add, covers, shortfall
+from ..model.resources import Amounts, Room, covers, shortfall
 from ..model.shape import Shape
 from ..model.steps import Steps
 from .charges import Charges
@@ -22,6 +22,7 @@ from .entitlement import Entitlement, ForQueue, ForRequiredNode, owed_queues
 from .few_victims import improve
 from .free_now import FreeNow
 from .packer import Packer, Plan, replay
+from .promised import Promised
 from .search import pack
 from .trial import TrialAfterReleases
 from .victims import Eviction, Gangs, interchangeable
@@ -42,13 +43,10 @@ class EvictionSearch:
         self._under_limits: dict[Hashable, list[list[Ask]]] = {}
         # The sizes of single asks that found no victims. Nor will any that is as large in every resource.
         self._failures: dict[Hashable, list[Amounts]] = {}
-        self._nominated: dict[Queue, Resources] = {}
-        for reservation in partition.reservations:
-            if reservation.tier is Tier.NOMINATION:
-                self._count(reservation)
+        self._promised = Promised(partition)
 
     def note(self, nomination: Reservation) -> None:
-        self._count(nomination)
+        self._promised.note(nomination)
         victims = nomination.displaced
         self._rankings.nodes_changed(
             dict.fromkeys([*nomination.nodes, *(ask.node for ask in victims if ask.node)])
@@ -93,7 +91,7 @@ class EvictionSearch:
         app, demand, total = job.app, job.demand, total or job.demand.total
         if demand.is_pinned:
             return ForRequiredNode(demand.standing.priority, app)
-        owed = owed_queues(app.queue, total, self._nominated)
+        owed = owed_queues(app.queue, total, self._promised.ahead_of(app))
         if not (owed or app.queue.settings.preempt_within):
             return None
         return ForQueue(app, demand.standing.priority, total, owed, under)
@@ -102,7 +100,12 @@ class EvictionSearch:
         def displaces(held: Reservation) -> bool:
             return isinstance(entitlement, ForQueue) and entitlement.is_owed_by(held.app.queue)
 
-        return TrialAfterReleases(self._partition, job.asker().without_backfill(), job.demand, displaces)
+        @cache
+        def keeps(held: Reservation) -> Collection[str]:
+            return self._promised.guaranteed_in(held, job.app.queue) if held.tier is Tier.ADMISSION else ()
+
+        asker = job.asker().without_backfill()
+        return TrialAfterReleases(self._partition, asker, job.demand, displaces, keeps)
 
     def holds(self, job: Job, plan: Plan, total: Amounts | None = None) -> Steps[bool]:
         """Whether all of the job fits once the plan's victims, and all that is being freed, have gone."""
@@ -219,10 +222,6 @@ class EvictionSearch:
         for alike in self._under_limits[key]:
             del alike[: next((at for at, ask in enumerate(alike) if not ask.leaving), len(alike))]
         return [alike for alike in self._under_limits[key] if alike]
-
-    def _count(self, nomination: Reservation) -> None:
-        for queue in nomination.app.queue.path_up:
-            add(self._nominated.setdefault(queue, {}), nomination.total)
 
 
 def _told_apart(total: Amounts, named: set[str]) -> Amounts:

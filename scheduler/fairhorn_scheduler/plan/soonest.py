@@ -170,11 +170,13 @@ class Soonest:
         return amounts + self._partition.bookings.gap(shape, node, room)
 
     def _count_others(self, holds: Iterable[Reservation], own: Reservation | None) -> int:
+        """An admitted application's room is as good as used. It may have a little of every node."""
         if (standing := self._standing) is None:
             return 0
         return sum(
             held is not own and not (held.tier is Tier.ORDINARY and standing.outranks(held.standing))
             for held in holds
+            if held.tier is not Tier.ADMISSION
         )
 
     def _to_wait_out(self, trial: Trial, shape: Shape, node: Node) -> tuple[Ask, ...] | None:

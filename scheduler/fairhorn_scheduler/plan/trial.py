@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from copy import copy
 from itertools import islice
 from typing import Self
@@ -163,9 +163,11 @@ class TrialAfterReleases(Trial):
         asker: Asker,
         demand: Demand,
         displaces: Callable[[Reservation], bool] = lambda _: False,
+        keeps: Callable[[Reservation], Collection[str]] = lambda _: (),
     ) -> None:
+        """A reservation that it `displaces` still `keeps` some resources."""
         super().__init__(partition, asker, demand.censuses())
-        self._displaces = displaces
+        self._displaces, self._keeps = displaces, keeps
         self.total = demand.total  # what the job is to be charged
         self._takes_parts = any(shape.need and shape.need.portion for shape in demand.shapes())
         for ask in partition.ledger.leaving if any(shape.peers for shape in demand.shapes()) else ():
@@ -206,6 +208,9 @@ class TrialAfterReleases(Trial):
                 if self._takes_parts and node:
                     _keep_parts_for(room, holds[held])
                 room.take_what_is_there(holds[held].items())
+        for held, amounts in holds.items():
+            if (kept := self._keeps(held)) and self._displaces(held) and super().binds(held, node):
+                room.take_what_is_there([item for item in amounts.items() if item[0] in kept])
 
 
 def _keep_parts_for(room: Room, held: Resources) -> None:

@@ -80,6 +80,7 @@ class Admissions(Policy):
             self._grant(ask.app, Plan(()))
         if ask.app.admission and ask.app.placed == 1:
             ask.app.admission.turn = next(self.partition.numbers)
+        self._count_time_from(ask.app, ask.placed_at)
         self.reported(ask)
 
     def reported(self, ask: Ask) -> None:
@@ -138,10 +139,12 @@ class Admissions(Policy):
             yield from self._hold_the_rest(app, admission)
 
     def _grant(self, app: Application, plan: Plan) -> None:
-        admission, clock = self._waiting.pop(app), self.partition.clock
+        admission = self._waiting.pop(app)
         self.line.withdraw_gang(app)
+        own = admission.stand_in.reservation
+        admission.has_preempted = bool(own and own.tier is Tier.NOMINATION and own.displaced)
         admission.is_granted, self._granted[app] = True, admission
-        admission.timer = clock.call_at(clock.now + app.placeholder_timeout, lambda: self._time_out(app))
+        self._count_time_from(app, self.partition.clock.now)
         self._lacks[app] = shortfall(dict(plan.total), admission.unused())
         self._hold(admission, plan)
         self.commit.transition(app, Event.ASKED)
@@ -154,8 +157,21 @@ class Admissions(Policy):
             return
         new, now = [limit for limit in app.accounts if limit not in old.accounts], self.partition.clock.now
         if not (full_slot(new) or blocking_limit(new, admission.total, asker, now)):
+            has_preempted = bool(old.admission and old.admission.has_preempted)
             self._end(old)
             self._grant(app, Plan(()))
+            admission.has_preempted = has_preempted
+
+    def _count_time_from(self, app: Application, moment: float) -> None:
+        """It was admitted before any of it ran, so a restart gives a job of yesterday no new hold."""
+        admission, clock, ends_at = app.admission, self.partition.clock, moment + app.placeholder_timeout
+        if admission is None or (admission.timer and admission.timer.at <= ends_at):
+            return
+        clock.cancel(admission.timer)
+        if ends_at < clock.now:
+            self._end(app)
+        else:
+            admission.timer = clock.call_at(ends_at, lambda: self._time_out(app))
 
     def _time_out(self, app: Application) -> None:
         self._end(app)

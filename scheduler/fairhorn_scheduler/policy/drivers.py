@@ -110,11 +110,11 @@ class _Blockades:
 
 
 def _with_juniors(stuck: _Passes) -> _Passes:
-    """A reservation that queues behind a stuck one on a node is stuck too."""
+    """A reservation that queues behind a stuck one on a node is stuck too. A higher tier does not queue."""
     return stuck.union(
         other
         for held in stuck
         for node in held.nodes
         for other in node.holds
-        if other.number > held.number and other.tier is not Tier.NOMINATION
+        if other.number > held.number and other.tier <= held.tier
     )

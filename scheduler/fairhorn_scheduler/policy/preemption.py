@@ -70,7 +70,7 @@ class Preemption(Policy):
             yield
             app, lane = job.app, group.lane
             delay = 0.0 if job.demand.is_pinned else app.queue.settings.preemption_delay
-            is_like_others = not (app.placed or app.was_preempted)
+            is_like_others = not (app.placed or app.was_preempted or (app.stand_in and app.asks))
             if (
                 not review.has_come(job.since + delay)
                 or full_slot(lane.slots)
