@@ -13,6 +13,7 @@ MAX_JSON_CHARACTERS = 256 * 1024
 MAX_RULES = 32  # affinity, anti-affinity and spread together
 MAX_TESTS = 256  # in all matches together; a test's values are a set, so their number costs nothing
 _ENCODER = msgspec.json.Encoder(order="deterministic")
+_FIELDS, _LABELS = msgspec.json.Decoder(dict[str, msgspec.Raw]), msgspec.json.Decoder(dict[str, str])
 _INTEGER = re.compile(r"[+-]?[0-9]{1,63}")
 
 
@@ -167,6 +168,16 @@ def parse_constraints(text: str) -> Constraints:
     if (tests := count_tests(every)) > MAX_TESTS:
         raise ValueError(f"its matches have {tests} tests, and the limit is {MAX_TESTS}")
     return replace(constraints, nodes=nodes, spread=spread)
+
+
+def without_labels(text: str) -> str:
+    """Constraints that say all else that these say. Faulty ones stay faulty, for `parse_constraints`."""
+    try:
+        fields = _FIELDS.decode(_bounded(text))
+        _LABELS.decode(fields.pop("labels"))
+    except (KeyError, ValueError, RecursionError):
+        return text
+    return msgspec.json.encode(fields).decode()
 
 
 def count_tests(every: Iterable[Match]) -> int:

@@ -11,6 +11,9 @@ from .config.app_tags import is_forced as is_forced
 from .config.placement import RECOVERY_QUEUE as RECOVERY_QUEUE
 from .engine.recall import PastQuestion as PastQuestion
 from .engine.recall import PastUse as PastUse
+from .identity import Identity as Identity
+from .identity import TermTags as TermTags
+from .identity import term_tags as term_tags
 from .messages import (
     ApplicationSpec,
     AppState,

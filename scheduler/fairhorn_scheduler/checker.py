@@ -326,7 +326,7 @@ def _peers(partition: Partition) -> None:
     users = Counter(census for ask in asks if ask.shape.peers for census in ask.shape.peers.declared())
     _same("the censuses", {census: census.users for census in partition.peers.censuses.values()}, users)
     for census in [census for census in users if census not in partition.peers.unfilled]:
-        selected = {ask for ask in asks if matches(census.key.select, ask.terms.constraints.labels)}
+        selected = {ask for ask in asks if matches(census.key.select, ask.identity.labels)}
         marked = {ask for ask in asks if ask.shape.peers and census in ask.shape.peers.counted_in}
         _same("the asks that a census selects", marked, selected)
         declarers = [

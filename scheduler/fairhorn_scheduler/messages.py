@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
 from fractions import Fraction
 
+from .identity import NO_IDENTITY, Identity
+
 
 class Rejected(Exception):
     """One item was refused and nothing changed. The text names the item and the cause."""
@@ -79,6 +81,7 @@ class Placed:
     waited: float  # negative when the RM reported it as already placed
     devices: Devices | None = None
     charge: Charge = ()
+    identity: Identity = field(default=NO_IDENTITY, compare=False, repr=False)
 
 
 @dataclass(slots=True)

@@ -9,7 +9,8 @@ from typing import cast
 from msgspec import Struct
 
 from .config import QueueConfig
-from .messages import ApplicationSpec, AskSpec, Charge, Decision, Placed, Released, StateChanged
+from .identity import Identity
+from .messages import ApplicationSpec, Charge, Decision, Placed, Released, StateChanged
 
 
 class _Entry(Struct, frozen=True, gc=False):
@@ -76,14 +77,14 @@ class Evicted(_Entry, frozen=True):
 
     application_id: str
     key: str
-    spec: AskSpec
+    identity: Identity
     node_id: str
     placed_at: float
     rule: EvictionRule
     for_queue: str  # of the ask that gets the room, or the one that is over its maximum
     for_application_id: str = ""
     for_key: str = ""
-    for_spec: AskSpec | None = None
+    for_identity: Identity | None = None
 
 
 class PlaceholderReplaced(_Entry, frozen=True):

@@ -12,6 +12,7 @@ from .engine.commit import Committer
 from .engine.recall import Recall
 from .engine.reload import reconfigure
 from .engine.scheduling import Pass
+from .identity import Identity
 from .messages import ApplicationSpec, AskSpec, Decision, Rejected, Termination
 from .model.clock import Clock
 from .record import Record
@@ -101,7 +102,6 @@ class Scheduler:
             del self._engines[name]
         for name, partition_config in wanted.items():
             if name in self.partitions:
-                self._engines[name].asks.forget_last()
                 reconfigure(self._engines[name].commit, partition_config)
             else:
                 self._add_partition(partition_config)
@@ -154,14 +154,23 @@ class Scheduler:
     def override(self, partition: str, application_id: str, wanted: Override) -> Override:
         """Replaces the application's override. Returns what to replay as its tag `fairhorn/override`."""
         engine = self._engine(partition, "application", application_id)
-        engine.asks.forget_last()
         return overrides.override(engine.commit, application_id, wanted)
 
-    def submit(self, partition: str, application_id: str, key: str, spec: AskSpec, node_id: str = "") -> None:
-        """A new ask, an allocation that is already on `node_id`, or a change to a known key."""
-        asks = (self._engines.get(partition) or self._engine(partition, "allocation", key)).asks
-        if node_id or not asks.repeat_last(application_id, key, spec):
-            asks.submit(application_id, key, spec, node_id)
+    def submit(
+        self,
+        partition: str,
+        application_id: str,
+        key: str,
+        spec: AskSpec,
+        node_id: str = "",
+        identity: Identity | None = None,
+    ) -> None:
+        """A new ask, an allocation that is already on `node_id`, or a change to a known key.
+
+        With an `identity`, `spec` needs only its `term_tags`, and so can be one object for many pods.
+        """
+        engine = self._engines.get(partition) or self._engine(partition, "allocation", key)
+        engine.asks.submit(application_id, key, spec, node_id, identity)
 
     def release(
         self,

@@ -12,7 +12,6 @@ from fairhorn_server.translate.commands import Commands
 from fairhorn_server.translate.requests import Kind, decode
 from fairhorn_server.translate.responses import encode_decisions
 from fairhorn_server.translate.specs import SpecCache
-from fairhorn_server.translate.views import terms_of
 from tests.server.harness import ask, release, resource
 
 names = st.text(max_size=5) | st.integers(120, 17_000).map(lambda length: "é" * length)
@@ -40,6 +39,11 @@ def batches(**fields):
     return list(decode(Kind.ALLOCATION, si.AllocationRequest(**fields).SerializeToString()).batches)
 
 
+def read(cache, sent):
+    (batch,) = batches(allocations=[sent])
+    return batch.allocations[0], *cache.read("k", batch.tags[0], batch.terms[0])
+
+
 def echo(decision):
     (part,) = encode_decisions("rm", [decision])
     return si.AllocationResponse.FromString(part.data).new[0]
@@ -48,9 +52,8 @@ def echo(decision):
 @settings(derandomize=True, deadline=None, max_examples=50, database=None)
 @given(asks)
 def test_a_placement_echoes_its_ask(sent):
-    (batch,) = batches(allocations=[sent])
-    (named,), spec = batch.allocations, SpecCache().read("k", terms_of(batch.serialized[0]))
-    assert (spec.priority, spec.tags, named.partitionName) == (
+    named, spec, identity = read(SpecCache(), sent)
+    assert (spec.priority, identity.tags if identity else {}, named.partitionName) == (
         sent.priority,
         dict(sent.allocationTags),
         sent.partitionName,
@@ -65,21 +68,20 @@ def test_a_placement_echoes_its_ask(sent):
 
 def test_like_asks_share_a_spec_whatever_the_order_of_their_maps():
     cache = SpecCache()
-    one, other = (si.Allocation(allocationTags={name: "x"}).SerializeToString() for name in "ab")
-    assert cache.read("k1", one + other) is cache.read("k2", other + one)
-    (batch,) = batches(allocations=[ask("k1"), ask("k2", "another", nodeID="n1")])
-    assert terms_of(batch.serialized[0]) == terms_of(batch.serialized[1])
+    one, other = (si.Allocation(resourcePerAlloc=resource(**{name: 1})).SerializeToString() for name in "ab")
+    assert cache.read("k1", b"", one + other)[0] is cache.read("k2", b"", other + one)[0]
+    assert read(cache, ask("k1"))[1] is read(cache, ask("k2", "another", nodeID="n1"))[1]
 
 
 def test_the_spec_cache_is_bounded():
     cache = SpecCache()
     for n in range(500):
-        cache.read("k", ask("", "", allocationTags={"t": f"{n:0100000}"}).SerializeToString())
-    assert sum(map(len, cache.known)) < 8 * 2**20
+        read(cache, ask("k", allocationTags={"fairhorn/preferences": f"{n:0100000}"}))
+    assert 0 < sum(len(text) for _, tags in cache.known for _, text in tags) < 8 * 2**20
 
 
 def test_a_resized_or_plain_spec_is_echoed_as_it_is():
-    spec = SpecCache().read("k", ask("", "").SerializeToString())
+    _, spec, _ = read(SpecCache(), ask("k"))
     for resized in (replace(spec, resources={"slots": 7}), AskSpec({"slots": 7})):
         assert echo(Placed("default", "app", "k", "n1", resized, 0.0)).resourcePerAlloc == resource(slots=7)
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import count as numbers
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
-from fairhorn_contract.constraints import Constraints, Match, NodeFilter, Toleration, matches
+from fairhorn_contract.constraints import Match, NodeFilter, Toleration, matches
 from fairhorn_contract.preferences import NO_PREFERENCES
 
 from ..model.ask import Ask
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from .partition import Partition
 
 _Label = tuple[str, str]
+_STEPS_TO_READ_LABELS = 10
 
 
 def rules_of(terms: Terms, census_for: Callable[[CensusKey], Census]) -> PeerRules:
@@ -69,7 +70,9 @@ class Peers:
         # New ones, which have yet to count the asks that came before them. Nothing is placed meanwhile.
         self.unfilled: dict[Census, None] = {}
         self._numbers = numbers()
-        self._asks: FactIndex[Ask] = FactIndex(partition.all_asks, lambda ask: ask.terms.constraints.labels)
+        self._asks: FactIndex[Ask] = FactIndex(partition.all_asks, attrgetter("identity.labels"))
+        # Those whose labels no rule has had to read yet. Most clusters never have one.
+        self._unindexed: dict[Ask, None] = {}
         # Under None are the censuses that no single label narrows down.
         self._censuses_by_label: dict[_Label | None, dict[Census, None]] = {}
         self._domains: dict[tuple[str, NodeFilter], _Domains] = {}
@@ -77,7 +80,6 @@ class Peers:
     def enrol(self, ask: Ask) -> None:
         """Give its shape to an ask that the partition does not list yet. `discharge` undoes this."""
         constraints = ask.terms.constraints
-        self._asks.add(ask)
         if (
             self.censuses
             or constraints.exclusive
@@ -86,18 +88,23 @@ class Peers:
             or constraints.spread
             or ask.terms.preferences
         ):
-            peers = rules_of(ask.terms, self._use)._replace(counted_in=self.selecting(constraints))
+            self._asks.add(ask)
+            peers = rules_of(ask.terms, self._use)._replace(counted_in=self.selecting(ask.identity.labels))
             ask.shape = self._partition.shapes.with_peers(ask.terms.shape, peers)
+        elif ask.terms.has_rules:
+            self._unindexed[ask] = None
 
     def discharge(self, ask: Ask) -> None:
-        self._asks.remove(ask)
+        if ask in self._unindexed:
+            del self._unindexed[ask]
+        else:
+            self._asks.remove(ask)
         for census in ask.shape.peers.declared() if ask.shape.peers else ():
             census.users -= 1
             if not census.users:
                 self._close(census)
 
-    def selecting(self, constraints: Constraints) -> tuple[Census, ...]:
-        labels = constraints.labels
+    def selecting(self, labels: Mapping[str, str]) -> tuple[Census, ...]:
         candidates = set(self._censuses_by_label.get(None, ()))
         for label in labels.items():
             candidates.update(self._censuses_by_label.get(label, ()))
@@ -106,12 +113,19 @@ class Peers:
 
     def selected_by(self, select: Match) -> Steps[list[Ask]]:
         """Some may have gone or changed during a pause."""
-        partition, asks = self._partition, set[Ask]()
+        partition, asks, unindexed = self._partition, set[Ask](), dict(self._unindexed)
         for tests in select:
             yield
             asks |= (found := self._asks.matching([(tests,)]))
             is_broad = not any(test.op == "in" for test in tests)
             partition.meter.steps += 5 + len(found) // 2 + is_broad * len(tests) * partition.ask_count // 8
+        for ask in unindexed:  # a question must leave the index as it is
+            yield
+            partition.meter.steps += _STEPS_TO_READ_LABELS
+            if matches(select, ask.identity.labels):
+                asks.add(ask)
+            else:
+                asks.discard(ask)
         return sorted(asks, key=attrgetter("number"))
 
     def count(self, ask: Ask, peers: PeerRules, node: Node, step: int) -> None:
@@ -155,6 +169,11 @@ class Peers:
         """Have the new censuses count what they select. One rule can select every ask in the partition."""
         partition = self._partition
         while self.unfilled:
+            if self._unindexed:
+                self._asks.add(self._unindexed.popitem()[0])
+                partition.meter.steps += _STEPS_TO_READ_LABELS
+                yield
+                continue
             census = next(iter(self.unfilled))
             shapes: dict[Shape, Shape] = {}
             judged, is_selected = None, False
@@ -165,8 +184,8 @@ class Peers:
                 old, peers = ask.shape, ask.shape.peers or PeerRules()
                 if not census.users:
                     break
-                if ask.terms.constraints is not judged:  # its labels may have changed during a pause
-                    judged = ask.terms.constraints
+                if ask.identity is not judged:  # its labels may have changed during a pause
+                    judged = ask.identity
                     is_selected = matches(census.key.select, judged.labels)
                     partition.meter.steps += len(census.key.select)
                 if census in peers.counted_in or not (is_selected and partition.lists(ask)):

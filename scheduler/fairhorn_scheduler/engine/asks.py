@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from math import inf
 
 from fairhorn_contract import bounds
 from fairhorn_contract.tags import CLAIMS, CONSTRAINTS, FRACTION, GANG_MIN, MIN_RESOURCES, STOPPING, TRUE
 
 from ..config.app_tags import AppTags
+from ..identity import Identity
 from ..messages import AppState, AskSpec, Placed, Rejected, Termination
 from ..model.application import Application
 from ..model.ask import Ask
@@ -25,17 +27,19 @@ class AskIntake:
     def __init__(self, commit: Committer) -> None:
         self._commit, self._partition = commit, commit.partition
         self._reader = TermsReader(commit.partition.shapes)
-        self._last_plain: Ask | None = None  # the newest ask, if it has no rules or creation time
 
-    def submit(self, application_id: str, key: str, spec: AskSpec, node_id: str) -> None:
+    def submit(
+        self, application_id: str, key: str, spec: AskSpec, node_id: str, identity: Identity | None
+    ) -> None:
         partition, commit = self._partition, self._commit
         terms = self._reader.read(key, spec)
+        identity = identity or terms.identity
         if not 0 < len(key) <= bounds.MAX_NAME_CHARACTERS:
             raise Rejected(bounds.name_fault("an allocation", key))
         node = self._node(key, node_id) if node_id else None
         partition.version += 1
         if terms.foreign:
-            self._submit_foreign(key, terms, node)
+            self._submit_foreign(key, terms, identity, node)
             return
         app = partition.apps.get(application_id)
         if app is None:
@@ -47,55 +51,19 @@ class AskIntake:
         if not (terms.shape.stated or terms.shape.need or node or (ask and ask.node)):
             raise Rejected(f"allocation {key!r}: it asks for no resources")
         if ask is None:
-            ask = self._add(app, key, terms, is_placed=node is not None)
+            ask = self._add(app, key, terms, identity, node)
             if node is None:
                 commit.enqueue(ask)
-                is_plain = terms.created_at is None and not terms.has_rules
-                self._last_plain = ask if is_plain else None
                 return
         else:
-            self._change(ask, terms, node, app.asks)
+            self._change(ask, terms, identity, node, app.asks)
         if node is not None and ask.node is None:
             booked, now = devices.restored(partition, ask, node, terms.given), partition.clock.now
-            commit.place(ask, node, booked, min(terms.started_at or now, now))
+            commit.place(ask, node, booked, min(identity.started_at or now, now))
         if ask.node:
             self._note_stopping(ask, terms)
             for hook in commit.hooks.reported:
                 hook(ask)
-
-    def repeat_last(self, application_id: str, key: str, spec: AskSpec) -> bool:
-        """Asks come in runs, and the checks of the first hold for the rest. False if this is not one."""
-        partition, last = self._partition, self._last_plain
-        if last is None or (terms := last.terms).spec is not spec or (group := last.group) is None:
-            return False
-        app = last.app
-        if (
-            app.spec.id != application_id
-            or app.gang
-            or app.parts
-            or key in app.asks
-            or last.shape.peers
-            or last.reservation
-        ):
-            return False
-        if not 0 < len(key) <= bounds.MAX_NAME_CHARACTERS or partition.ask_count >= bounds.MAX_ASKS:
-            return False
-        if partition.peers.unfilled:
-            return False
-        ask = app.asks[key] = Ask(key, terms, partition.clock.now, next(partition.numbers))
-        ask.app, ask.group = app, group
-        group.asks.append(ask)
-        partition.ask_count += 1
-        partition.version += 1
-        if partition.record.keeps_asks:
-            partition.record.add(AskAdded(partition.name, application_id, key, spec.resources))
-        for hook in self._commit.hooks_without_gang.arrived:
-            hook(ask)
-        return True
-
-    def forget_last(self) -> None:
-        """Call when the checks of an ask may come out otherwise."""
-        self._last_plain = None
 
     def release(self, application_id: str, key: str, termination: Termination) -> None:
         partition, commit = self._partition, self._commit
@@ -129,17 +97,17 @@ class AskIntake:
             )
         return partition.nodes[node_id]
 
-    def _new_ask(self, key: str, terms: Terms) -> Ask:
+    def _new_ask(self, key: str, terms: Terms, identity: Identity) -> Ask:
         partition, now = self._partition, self._partition.clock.now
         if partition.ask_count >= bounds.MAX_ASKS:
             raise Rejected(
                 f"allocation {key!r}: the partition has {bounds.MAX_ASKS} of them, which is the limit"
             )
         # An RM whose clock is ahead would otherwise put off every reservation and preemption by as much.
-        created_at = now if terms.created_at is None else min(terms.created_at, now)
-        return Ask(key, terms, created_at, next(partition.numbers))
+        created_at = now if identity.created_at is None or identity.created_at > now else identity.created_at
+        return Ask(key, terms, created_at, next(partition.numbers), identity)
 
-    def _add(self, app: Application, key: str, terms: Terms, *, is_placed: bool) -> Ask:
+    def _add(self, app: Application, key: str, terms: Terms, identity: Identity, node: Node | None) -> Ask:
         partition, commit, spec = self._partition, self._commit, terms.spec
         if app.state is _FAILING:
             raise Rejected(f"allocation {key!r}: application {app.id!r} is failing, as its gang timed out")
@@ -148,16 +116,19 @@ class AskIntake:
                 f"allocation {key!r} is a placeholder, and application {app.id!r} has the tag "
                 f"{GANG_MIN} or {MIN_RESOURCES}; use one of them"
             )
-        if not is_placed:
-            terms.check_runtime(key, app.queue.path, app.queue.settings)
-        ask = self._new_ask(key, terms.in_queue(app.queue.settings).in_topology(app.topology))
+        settings = app.queue.settings
+        if terms.runtime < inf and node is None:
+            terms.check_runtime(key, app.queue.path, settings)
+        if settings.runtime < inf or app.topology:
+            terms = self._reader.adapted(terms, settings, app.topology)
+        ask = self._new_ask(key, terms, identity)
         ask.app = app
         commit.enlist(ask, app.asks)
         if partition.record.keeps_asks:
             partition.record.add(AskAdded(partition.name, app.spec.id, key, spec.resources))
         if (priority := ask.priority) < app.lowest_priority:
             app.lowest_priority = priority
-        if ask.created_at < app.submitted_at and terms.created_at is not None:
+        if ask.created_at < app.submitted_at and identity.created_at is not None:
             app.submitted_at = ask.created_at
             commit.line.refresh(app)
         if spec.placeholder and app.gang is None:
@@ -166,17 +137,17 @@ class AskIntake:
             hook(ask)
         return ask
 
-    def _submit_foreign(self, key: str, terms: Terms, node: Node | None) -> None:
+    def _submit_foreign(self, key: str, terms: Terms, identity: Identity, node: Node | None) -> None:
         partition, commit = self._partition, self._commit
         if node is None:
             raise Rejected(f"foreign allocation {key!r} names no node")
         ask = partition.foreign.get(key)
         if ask and ask.node is node:
-            self._change(ask, terms, node, partition.foreign)
+            self._change(ask, terms, identity, node, partition.foreign)
         else:
             if ask:
                 commit.remove(ask)
-            ask = self._new_ask(key, terms)
+            ask = self._new_ask(key, terms, identity)
             ask.placed_at = partition.clock.now
             commit.enlist(ask, partition.foreign)
             booked = devices.restored(partition, ask, node, terms.given)
@@ -193,10 +164,12 @@ class AskIntake:
                 self._commit.rebook(ask, ask.node, replace(ask.terms, grace=sent.grace), listing)
             self._commit.expect_release(ask, Termination.STOPPED_BY_RM)
 
-    def _change(self, ask: Ask, sent: Terms, reported_on: Node | None, listing: dict[str, Ask]) -> None:
+    def _change(
+        self, ask: Ask, sent: Terms, identity: Identity, reported_on: Node | None, listing: dict[str, Ask]
+    ) -> None:
         partition, commit, record = self._partition, self._commit, self._partition.record
         old, before = ask.terms, ask.node
-        terms = self._changed_terms(old, sent)
+        terms = self._changed_terms(ask, sent, identity)
         if before:
             node = reported_on or before
             given = devices.as_reported(ask, sent, node)
@@ -206,11 +179,8 @@ class AskIntake:
                 if record.is_kept:
                     record.add(ReleaseConfirmed(partition.name, ask.app.id, ask.key))
                 has = ask.shape.booking.devices if ask.shape.booking else None
-                record.add(
-                    Placed(
-                        partition.name, ask.app.id, ask.key, node.id, terms.spec, -1.0, has, ask.shape.charge
-                    )
-                )
+                names = partition.name, ask.app.id, ask.key, node.id
+                record.add(Placed(*names, terms.spec, -1.0, has, ask.shape.charge, ask.identity))
         elif terms is not old:
             # One that is about to take a placeholder's place keeps it, and is measured against it then.
             is_replacing = ask.app.placeholders and ask in ask.app.placeholders.replacing
@@ -226,11 +196,10 @@ class AskIntake:
             else:
                 record.add(AskChanged(partition.name, ask.app.id, ask.key, terms.spec.resources))
 
-    def _changed_terms(self, old: Terms, sent: Terms) -> Terms:
+    def _changed_terms(self, ask: Ask, sent: Terms, identity: Identity) -> Terms:
         """The size, constraints, devices and protection come from what was sent, and nothing else."""
-        tags = {
-            name: text for name, text in sent.spec.tags.items() if name in (CONSTRAINTS, FRACTION, CLAIMS)
-        }
+        old = ask.terms
+        tags = {name: text for name, text in identity.tags.items() if name in (CONSTRAINTS, FRACTION, CLAIMS)}
         source = sent if CONSTRAINTS in tags else old
         need = sent.shape.need if FRACTION in tags or CLAIMS in tags else old.shape.need
         if need and need.portion and sent.spec.resources.get(need.portion.resource) != 1:
@@ -240,10 +209,18 @@ class AskIntake:
         shape = self._partition.shapes.plain(
             sent.shape.stated, source.shape.filter, old.shape.required_node, need
         )
-        if shape is old.shape and source.constraints == old.constraints:
+        is_relabelled = CONSTRAINTS in tags and identity.labels != ask.identity.labels
+        if shape is old.shape and source.constraints == old.constraints and not is_relabelled:
             return old if sent.evict == old.evict else replace(old, evict=sent.evict)
-        spec = replace(old.spec, resources=sent.spec.resources, tags={**old.spec.tags, **tags})
-        return replace(old, spec=spec, shape=shape, constraints=source.constraints, evict=sent.evict)
+        spec = replace(old.spec, resources=sent.spec.resources, tags={**ask.identity.tags, **tags})
+        return replace(
+            old,
+            spec=spec,
+            identity=Identity(spec.tags),
+            shape=shape,
+            constraints=source.constraints,
+            evict=sent.evict,
+        )
 
 
 def _fits_otherwise(terms: Terms, old: Terms) -> bool:

@@ -76,7 +76,7 @@ class Committer:
             ask.terms = terms  # its shape stays, and so do the censuses that only it declares
             return
         self.delist(ask, listing)
-        ask.terms, ask.shape = terms, terms.shape
+        ask.terms, ask.identity, ask.shape = terms, terms.identity, terms.shape
         self.enlist(ask, listing)
 
     def enqueue(self, ask: Ask) -> None:
@@ -145,7 +145,15 @@ class Committer:
         partition.version += 1
         partition.record.add(
             Placed(
-                partition.name, app.spec.id, ask.key, node.id, ask.terms.spec, waited, given, ask.shape.charge
+                partition.name,
+                app.spec.id,
+                ask.key,
+                node.id,
+                ask.terms.spec,
+                waited,
+                given,
+                ask.shape.charge,
+                ask.identity,
             )
         )
         for hook in (self.hooks if app.gang else self.hooks_without_gang).placed:
@@ -182,8 +190,8 @@ class Committer:
         partition.meter.steps += 15
         if grounds and ask.node and partition.record.is_kept:
             rule, queue, asker = grounds
-            what = (partition.name, ask.app.id, ask.key, ask.terms.spec, ask.node.id, ask.placed_at)
-            for_whom = (asker.app.id, asker.key, asker.terms.spec) if asker else ("", "", None)
+            what = (partition.name, ask.app.id, ask.key, ask.identity, ask.node.id, ask.placed_at)
+            for_whom = (asker.app.id, asker.key, asker.identity) if asker else ("", "", None)
             partition.record.add(Evicted(*what, rule, queue, *for_whom))
 
     def expect_release(self, ask: Ask, termination: Termination) -> None:

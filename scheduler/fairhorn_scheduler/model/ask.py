@@ -5,6 +5,7 @@ from __future__ import annotations
 from math import inf
 from typing import TYPE_CHECKING, NamedTuple
 
+from ..identity import Identity
 from ..messages import Termination
 from .terms import Terms
 
@@ -22,6 +23,7 @@ class Ask:
         "app",
         "created_at",
         "group",
+        "identity",
         "key",
         "leaving",
         "node",
@@ -37,8 +39,11 @@ class Ask:
     # Not set on a foreign allocation.
     app: Application
 
-    def __init__(self, key: str, terms: Terms, created_at: float, number: int) -> None:
+    def __init__(
+        self, key: str, terms: Terms, created_at: float, number: int, identity: Identity | None = None
+    ) -> None:
         self.key = key
+        self.identity = identity or terms.identity
         self.terms = terms
         self.shape = terms.shape
         self.created_at = created_at

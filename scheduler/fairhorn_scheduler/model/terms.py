@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from math import inf, isfinite
+from math import inf
 from typing import Literal, TypeVar
+
+from msgspec import structs
 
 from fairhorn_contract import tags as tag
 from fairhorn_contract.bounds import check_resources, check_tags
@@ -19,10 +21,11 @@ from fairhorn_contract.constraints import (
 from fairhorn_contract.devices import parse_claims, parse_devices, parse_fraction, parse_grants
 from fairhorn_contract.preferences import Preferences, parse_preferences
 from fairhorn_contract.text import quote
-from fairhorn_contract.topology import Part, encode_parts, parse_parts, parse_rank
+from fairhorn_contract.topology import Part, encode_parts, parse_parts
 from fairhorn_contract.units import format_duration, parse_duration
 
 from ..config import QueueSettings
+from ..identity import Identity
 from ..messages import AskSpec, Rejected
 from .devices import Given, Need, need_of
 from .resources import amounts_of
@@ -40,19 +43,17 @@ class Terms:
     """Shared, and never changed."""
 
     spec: AskSpec
+    identity: Identity  # in the spec's own tags, for an ask that brings no other
     shape: Shape  # without regard to other allocations
-    constraints: Constraints
+    constraints: Constraints  # without the labels
     preferences: Preferences | None
     foreign: bool
-    created_at: float | None
-    started_at: float | None
     runtime: float  # infinite unless declared
     grace: float  # how long it takes to stop
     open_ended: bool
     evict: Evict
     may_preempt: bool
     topology: tuple[Part, ...]  # the parts that it is in, widest first
-    rank: float  # infinite unless given
     given: Given  # what it says that it has; read only if it comes with a node
     span: float = field(init=False)  # the runtime and the grace
     lasts: bool = field(init=False)  # whether there is a reason not to expect it to end
@@ -99,18 +100,28 @@ class TermsReader:
         self._shapes = shapes
         self._known: dict[AskSpec, Terms] = {}
         self._characters = 0  # in their tags
+        self._adapted: dict[tuple[Terms, float, Part | None], Terms] = {}
 
     def read(self, key: str, spec: AskSpec) -> Terms:
         terms = self._known.get(spec)
         if terms is None:
             self._characters += sum(map(len, spec.tags.values()))
             if len(self._known) >= _REMEMBERED_SPECS or self._characters > _REMEMBERED_CHARACTERS:
-                self._known, self._characters = {}, 0
+                self._known, self._adapted, self._characters = {}, {}, 0
             try:
                 terms = self._known[spec] = self._read(spec)
             except ValueError as error:
                 raise Rejected(f"allocation {key!r}: {error}") from None
         return terms
+
+    def adapted(self, terms: Terms, settings: QueueSettings, whole: Part | None) -> Terms:
+        """In a queue and an application's topology, and still shared by like asks."""
+        key = terms, settings.runtime, whole
+        if key not in self._adapted:
+            if len(self._adapted) >= _REMEMBERED_SPECS:
+                self._adapted = {}
+            self._adapted[key] = terms.in_queue(settings).in_topology(whole)
+        return self._adapted[key]
 
     def _read(self, spec: AskSpec) -> Terms:
         tags = spec.tags
@@ -131,19 +142,17 @@ class TermsReader:
         never_preempts = _tag(tags, tag.PREEMPT, _never, False)
         return Terms(
             spec,
+            Identity(tags),
             self._shapes.plain(amounts, node_filter, required_node, need),
-            constraints,
+            structs.replace(constraints, labels={}) if constraints.labels else constraints,
             _tag(tags, tag.PREFERENCES, parse_preferences, None),
             foreign,
-            _moment(tags.get(tag.CREATION_TIME)),
-            _moment(tags.get(tag.STARTED_AT)),
             runtime,
             _tag(tags, tag.GRACE_PERIOD, _grace, 0.0),
             tags.get(tag.OPEN_ENDED) == tag.TRUE,
             _tag(tags, tag.EVICT, _evict, ""),
             (spec.may_preempt or bool(required_node)) and not never_preempts,
             () if foreign else _tag(tags, tag.PARTS, parse_parts, ()),
-            _tag(tags, tag.RANK, parse_rank, inf),
             given,
         )
 
@@ -190,11 +199,3 @@ def _never(text: str) -> bool:
     if text != tag.NEVER:
         raise ValueError(f"{quote(text)} is not {tag.NEVER}")
     return True
-
-
-def _moment(text: str | None) -> float | None:
-    """An unreadable time counts as absent, as in YuniKorn."""
-    try:
-        return seconds if text and isfinite(seconds := float(text)) and 0 <= seconds < 2**33 else None
-    except ValueError:
-        return None

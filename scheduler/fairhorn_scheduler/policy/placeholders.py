@@ -247,5 +247,5 @@ class PlaceholderSwaps(Policy):
 
 def _of_its_rank(real: Ask, group: TaskGroup) -> Iterator[Ask]:
     """The placeholder that was placed with this member's neighbours in mind."""
-    rank = real.terms.rank
-    return islice((each for each in group.spare if each.terms.rank == rank), rank < inf)
+    rank = real.identity.rank
+    return islice((each for each in group.spare if each.identity.rank == rank), rank < inf)

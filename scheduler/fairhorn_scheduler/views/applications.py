@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from math import inf
 from operator import attrgetter
 
-from fairhorn_contract.tags import POD_NAME, POD_NAMESPACE
+from fairhorn_contract.tags import POD_NAMESPACE
 
 from ..books.partition import Partition
 from ..model.application import Application
@@ -72,8 +72,7 @@ def ids_at(partition: Partition, name: str) -> Iterator[str | None]:
             app.id in on_node
             or name in app.asks
             or any(
-                (tags := ask.terms.spec.tags).get(POD_NAME) == pod
-                and namespace in ("", tags.get(POD_NAMESPACE))
+                ask.identity.pod_name == pod and namespace in ("", ask.identity.tags.get(POD_NAMESPACE))
                 for ask in app.asks.values()
             )
         )
@@ -107,6 +106,7 @@ def _ask_view(ask: Ask, node_id: str) -> AskView:
         application_id="" if ask.foreign else ask.app.id,
         node_id=node_id,
         spec=ask.terms.spec,
+        identity=ask.identity,
         resources=without_models(ask.shape.charge),
         devices=ask.shape.booking.given.names() if ask.shape.booking else (),
         required_node=ask.shape.required_node,

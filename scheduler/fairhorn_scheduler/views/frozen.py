@@ -17,6 +17,7 @@ from fairhorn_contract.devices import is_gpu
 from fairhorn_contract.overrides import NO_OVERRIDE, Override
 
 from ..config import PartitionConfig, Period, QueueSettings, Template
+from ..identity import Identity
 from ..messages import ApplicationSpec, AppState, AskSpec, Termination
 
 Resources = Mapping[str, int]
@@ -169,6 +170,7 @@ class AskView(Struct, frozen=True, kw_only=True):
     application_id: str  # empty if it is foreign
     node_id: str
     spec: AskSpec
+    identity: Identity  # which has its tags
     resources: Resources
     devices: tuple[str, ...]  # the names of those that it was given
     required_node: str

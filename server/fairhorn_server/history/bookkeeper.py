@@ -91,7 +91,11 @@ class Bookkeeper:
                     name = entry.partition
                     runs = partitions[name]
                 run = runs[entry.application_id]
-                if entry.spec is run.spec and entry.charge == run.charge and entry.waited >= 0:
+                if (
+                    entry.spec is run.spec
+                    and entry.charge == run.charge
+                    and 0 <= entry.waited <= now - run.submitted_at
+                ):
                     meter = run.meter
                 else:
                     meter = self._meter_for(run, entry, now)
@@ -151,12 +155,11 @@ class Bookkeeper:
         self._unfolded[run] = None
         if placed.waited >= 0:
             run.spec, run.charge = placed.spec, placed.charge
-            meter = run.meter = run.meter_for(placed.spec, placed.charge, now - placed.waited, now)
+            meter = run.meter = run.meter_for(placed, now - placed.waited, now)
             return meter
-        started_at = _moment(placed.spec.tags, STARTED_AT, now)
-        meter = run.meter_for(
-            placed.spec, placed.charge, _moment(placed.spec.tags, CREATION_TIME, started_at), started_at
-        )
+        tags = placed.identity.tags
+        started_at = _moment(tags, STARTED_AT, now)
+        meter = run.meter_for(placed, _moment(tags, CREATION_TIME, started_at), started_at)
         meter.ends -= 1  # whether this is a start is for the database to say
         # Only the time before this registration can be uncounted, and only the first time that it is told.
         name, times = (placed.partition, placed.application_id, placed.key), (0.0, 0.0)
@@ -276,7 +279,7 @@ class Bookkeeper:
             queue=victim.account.queue,
             user=victim.account.user,
             allocation_key=entry.key,
-            pod=pod_name(entry.spec.tags) or None,
+            pod=pod_name(entry.identity.tags) or None,
             node=entry.node_id,
             resources=victim.allocations[entry.key].tasks.resources,
             placed_at=entry.placed_at,
@@ -284,7 +287,7 @@ class Bookkeeper:
             for_application=entry.for_application_id,
             for_user=asker.account.user if asker else "",
             for_allocation_key=entry.for_key,
-            for_pod=pod_name(entry.for_spec.tags) if entry.for_spec else "",
+            for_pod=pod_name(entry.for_identity.tags) if entry.for_identity else "",
         )
         self._evictions.append((victim.number, eviction))
         self._unfolded[victim] = None

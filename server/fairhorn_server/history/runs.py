@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from fairhorn_contract.tags import GANG_MIN, MAX_RUNTIME
 from fairhorn_contract.units import parse_duration
-from fairhorn_scheduler import ApplicationAdded, AppState, AskSpec, Charge
+from fairhorn_scheduler import ApplicationAdded, AppState, AskSpec, Charge, Placed
 
 from ..translate.values import pod_name
 from .records import Account, Application, Charged, Outcome, Replay, Tasks
@@ -67,7 +67,8 @@ class Run:
         self.spec: AskSpec | None = None
         self.charge: Charge = ()
 
-    def meter_for(self, spec: AskSpec, charge: Charge, asked_at: float, started_at: float) -> Meter:
+    def meter_for(self, placed: Placed, asked_at: float, started_at: float) -> Meter:
+        spec, charge = placed.spec, placed.charge
         meter = self.meters.get((charge, spec.placeholder))
         if meter is None:
             declared = _seconds(spec.tags[MAX_RUNTIME]) if MAX_RUNTIME in spec.tags else 0.0
@@ -76,7 +77,7 @@ class Run:
         if asked_at < self.submitted_at:
             self.submitted_at = asked_at
         if not spec.placeholder and (self.started_at is None or started_at < self.started_at):
-            self.started_at, self.pod = started_at, pod_name(spec.tags) or None
+            self.started_at, self.pod = started_at, pod_name(placed.identity.tags) or None
         return meter
 
     def recharged(self, old: Tasks, charge: Charge, now: float) -> Meter:

@@ -12,7 +12,6 @@ from ..limits import APPLICATION_NAMES_BYTES, ECHOED_BYTES
 from .requests import AllocationBatch, ApplicationBatch, Batch, NodeBatch
 from .specs import SpecCache
 from .values import bare_partition, read_map, read_resource, shorten
-from .views import terms_of
 
 _TERMINATIONS = {termination.value: termination for termination in Termination}
 
@@ -131,20 +130,15 @@ class Commands:
         return bool(app.ugi.user) and not app.ugi.groups and self.resolves_groups(app.partitionName)
 
     def _allocations(self, batch: AllocationBatch, outcome: Outcome) -> None:
-        submit, known_spec = self._scheduler.submit, self._specs.known.get
+        submit, read = self._scheduler.submit, self._specs.read
         written, partition = "", bare_partition(self._rm_id, "")
-        previous = None
-        for ask, whole in zip(batch.allocations, batch.serialized, strict=True):
-            key = ask.allocationKey
-            # Asks come in runs that differ only in the key, which is first: a tag, a length, the text.
-            rest = whole[2 + whole[1] :] if key and whole[0] == 0x0A and whole[1] < 0x80 else whole
+        for ask, tags, terms in zip(batch.allocations, batch.tags, batch.terms, strict=True):
+            key, app_id = ask.allocationKey, ask.applicationID
+            if (name := ask.partitionName) != written:
+                written, partition = name, bare_partition(self._rm_id, name)
             try:
-                if rest != previous:
-                    previous, app_id, node_id, terms = None, ask.applicationID, ask.nodeID, terms_of(whole)
-                    if (name := ask.partitionName) != written:
-                        written, partition = name, bare_partition(self._rm_id, name)
-                    spec, previous = known_spec(terms) or self._specs.read(key, terms), rest
-                submit(partition, app_id, key, spec, node_id)
+                spec, identity = read(key, tags, terms)
+                submit(partition, app_id, key, spec, ask.nodeID, identity)
             except Rejected as error:
                 outcome.reject(partition, key, error, app_id)
         for release in batch.releases:

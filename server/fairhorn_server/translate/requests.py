@@ -11,7 +11,7 @@ from fairhorn_proto import si_pb2 as si
 
 from .. import limits
 from ..errors import Refusal
-from .views import AllocationNames, shallow
+from .views import AllocationNames, AllocationTags, AllocationTerms, column, shallow
 
 BATCH_ITEMS = 1000
 
@@ -39,8 +39,9 @@ class ApplicationBatch:
 class AllocationBatch:
     # These have only allocationKey, applicationID, partitionName and nodeID...
     allocations: Sequence[si.Allocation]
-    # ...and these are the same, whole and as they came.
-    serialized: Sequence[bytes]
+    # ...and these are the same serialized: with only their tags, and with all else.
+    tags: Sequence[bytes]
+    terms: Sequence[bytes]
     releases: Sequence[si.AllocationRelease]
 
 
@@ -58,12 +59,13 @@ def decode(kind: Kind, payload: bytes) -> Request:
     if len(payload) > 2 * limits.REQUEST_ITEMS and _count_items(kind, payload) > limits.REQUEST_ITEMS:
         raise Refusal(StatusCode.RESOURCE_EXHAUSTED, f"a request may have {limits.REQUEST_ITEMS} items")
     if kind is Kind.ALLOCATION:
-        names, whole = AllocationNames.FromString(payload), shallow("AllocationRequest").FromString(payload)
+        names = AllocationNames.FromString(payload)
         asks, releases = names.allocations, names.releases.allocationsToRelease
+        tags, terms = (column(each, payload) if asks else () for each in (AllocationTags, AllocationTerms))
         return Request(
             names.rmID,
             len(asks) + len(releases),
-            (AllocationBatch(asks[a], whole.allocations[a], releases[r]) for a, r in _cuts(asks, releases)),
+            (AllocationBatch(asks[a], tags[a], terms[a], releases[r]) for a, r in _cuts(asks, releases)),
         )
     if kind is Kind.APPLICATION:
         apps = si.ApplicationRequest.FromString(payload)

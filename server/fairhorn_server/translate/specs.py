@@ -1,17 +1,20 @@
-"""One AskSpec for all like asks, so that each is read, checked and serialized once."""
+"""One AskSpec for all asks with the same terms, so that each is read, checked and serialized once."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from google.protobuf.message import DecodeError
 
+from fairhorn_contract.bounds import MAX_TAG_CHARACTERS, MAX_TAGS, check_tags
 from fairhorn_proto import si_pb2 as si
-from fairhorn_scheduler import AskSpec, Rejected
+from fairhorn_scheduler import AskSpec, Identity, Rejected, TermTags, term_tags
 
 from .. import limits
 from .values import read_map, read_resource
 
 _CACHE_BYTES = 8 * limits.MIB
 _ENTRY_BYTES = 700  # what a small spec takes in memory
+_NO_TAGS: TermTags = ()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -33,29 +36,55 @@ def serialize_echo(spec: AskSpec) -> bytes:
     return echo.SerializeToString(deterministic=True)
 
 
+class _SentIdentity(Identity):
+    """Keeps the tags as they came, in a third of the memory, and decodes them for whoever asks."""
+
+    __slots__ = ("_serialized",)
+
+    def __init__(self, tags: Mapping[str, str], serialized: bytes) -> None:
+        Identity.__init__(self, tags)
+        del self._tags
+        self._serialized = serialized
+
+    @property
+    def tags(self) -> Mapping[str, str]:
+        return read_map(si.Allocation.FromString(self._serialized).allocationTags)
+
+
 class SpecCache:
     def __init__(self) -> None:
-        self.known: dict[bytes, AskSpec] = {}
+        self.known: dict[tuple[bytes, TermTags], AskSpec] = {}
         self._bytes = 0
 
-    def read(self, key: str, terms: bytes) -> AskSpec:
-        """For serialized terms that are not `known`."""
+    def read(self, key: str, tags: bytes, terms: bytes) -> tuple[AskSpec, Identity | None]:
+        """From two serialized Allocations: one with only the tags, and one with neither tags nor names."""
+        identity, shared = None, _NO_TAGS
         try:
-            ask = si.Allocation.FromString(terms)
+            if tags:
+                sent = si.Allocation.FromString(tags).allocationTags
+                if len(sent) > MAX_TAGS or len(tags) > MAX_TAG_CHARACTERS:
+                    check_tags(read_map(sent))
+                identity, shared = _SentIdentity(sent, tags), term_tags(sent)
+            return self.known.get((terms, shared)) or self._add(key, terms, shared), identity
         except DecodeError:
             raise Rejected(f"allocation {key!r} is not a valid si.v1.Allocation") from None
+        except ValueError as error:
+            raise Rejected(f"allocation {key!r}: {error}") from None
+
+    def _add(self, key: str, terms: bytes, tags: TermTags) -> AskSpec:
+        ask = si.Allocation.FromString(terms)
         # Go writes a map in a new order each time.
         ordered = ask.SerializeToString(deterministic=True)
-        spec = self.known.get(ordered) or _spec_of(key, ask)
-        self._bytes += _ENTRY_BYTES + 3 * len(terms)
+        spec = self.known.get((ordered, tags)) or _spec_of(key, ask, dict(tags))
+        self._bytes += _ENTRY_BYTES + 3 * (len(terms) + sum([len(text) for _, text in tags]))
         if self._bytes > _CACHE_BYTES:
             self.known.clear()
             self._bytes = 0
-        self.known[terms] = self.known[ordered] = spec
+        self.known[terms, tags] = self.known[ordered, tags] = spec
         return spec
 
 
-def _spec_of(key: str, ask: si.Allocation) -> AskSpec:
+def _spec_of(key: str, ask: si.Allocation, tags: Mapping[str, str]) -> AskSpec:
     if ask.resourcePerAlloc.ByteSize() + len(ask.taskGroupName) > limits.ECHOED_BYTES:
         raise Rejected(
             f"allocation {key!r} has resources and a task group of more than {limits.ECHOED_BYTES} bytes"
@@ -63,7 +92,7 @@ def _spec_of(key: str, ask: si.Allocation) -> AskSpec:
     spec = EchoedSpec(
         resources=read_resource(ask.resourcePerAlloc),
         priority=ask.priority,
-        tags=read_map(ask.allocationTags),
+        tags=tags,
         task_group=ask.taskGroupName,
         placeholder=ask.placeholder,
         originator=ask.originator,
@@ -71,7 +100,6 @@ def _spec_of(key: str, ask: si.Allocation) -> AskSpec:
         may_preempt=ask.preemptionPolicy.allowPreemptOther,
     )
     # What is left of the ask is what `serialize_echo` would build, at several times the cost.
-    ask.ClearField("allocationTags")
     ask.ClearField("priority")
     ask.preemptionPolicy.SetInParent()
     ask.DiscardUnknownFields()

@@ -54,7 +54,7 @@ def allocation_message(partition: PartitionReader, ask: AskView) -> admin.Alloca
         partition=partition.name,
         application_id=ask.application_id,
         key=ask.key,
-        pod=shorten(pod_name(ask.spec.tags)),
+        pod=shorten(pod_name(ask.identity.tags)),
         node_id=ask.node_id,
         resources=clamped(ask.resources),
         exact_resources=unrounded(ask.resources),

@@ -22,7 +22,6 @@ from fairhorn_shims.client.records import AppRecord, Changes, NodeRecord, WorkId
 
 _FINAL_STATES = ("Completed", "Failed")
 _STATES = ("Accepted", "Running", "Completing", "Resuming", "Failing", *_FINAL_STATES)
-_BURST_SECONDS = 0.05
 
 
 class Ledger:
@@ -33,7 +32,6 @@ class Ledger:
         self.work: dict[WorkId, WorkRecord] = {}
         self.changes = Changes()
         self.inbox = Inbox()
-        self._burst = ("", 0.0)
 
     # The shim's calls.
 
@@ -82,7 +80,7 @@ class Ledger:
         if problem := self._problem_with(spec):
             self.inbox.post((AllocationRejected, work_id), AllocationRejected(*work_id, problem, bool(work)))
         elif work is None:
-            self._add_work(spec, self._creation_time(spec.application_id))
+            self._add_work(spec, self._clock())
         elif self._can_change_in_place(work, spec):
             self._change_work(work, spec)
         else:
@@ -208,13 +206,6 @@ class Ledger:
             self._complete_if_stranded(app)
 
     # Allocations.
-
-    def _creation_time(self, app_id: str) -> float:
-        """An application's asks in one burst share a time: the scheduler decodes like asks only once."""
-        now = self._clock()
-        if self._burst[0] != app_id or not 0 <= now - self._burst[1] < _BURST_SECONDS:
-            self._burst = (app_id, now)
-        return self._burst[1]
 
     def _problem_with(self, spec: Allocation) -> str:
         if not spec.key:

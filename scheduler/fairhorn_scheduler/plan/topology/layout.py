@@ -68,7 +68,7 @@ def has_topology(job: Job) -> bool:
 
 def layout_of(job: Job, asks: Iterable[Ask], meter: Meter) -> Steps[Layout]:
     whole = Layout()
-    for ask in sorted(asks, key=lambda ask: ask.terms.rank):
+    for ask in sorted(asks, key=lambda ask: ask.identity.rank):
         layout, parts = whole, ask.terms.topology
         for key, part in zip(keys_of(parts), parts, strict=True):
             if key not in layout.branches:

@@ -17,7 +17,7 @@ def in_rank_order(plan: Plan, meter: Meter) -> Steps[Plan]:
             alike.setdefault((ask.shape, keys_of(parts)[-1]), []).append((place, at))
             yield
     for places in alike.values():
-        asks = sorted((plan.assignments[at].ask for _, at in places), key=lambda ask: ask.terms.rank)
+        asks = sorted((plan.assignments[at].ask for _, at in places), key=lambda ask: ask.identity.rank)
         for ask, (_, at) in zip(asks, sorted(places), strict=True):
             assignments[at] = assignments[at]._replace(ask=ask)
     return plan._replace(assignments=tuple(assignments))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from fairhorn_contract.overrides import NO_OVERRIDE
-from fairhorn_contract.tags import POD_NAME, POD_NAMESPACE
+from fairhorn_contract.tags import POD_NAMESPACE
 
 from ...books.partition import Partition
 from ...messages import AppState, Termination
@@ -91,8 +91,8 @@ def _asks_named(partition: Partition, name: str) -> Iterator[Explanation | None]
     asks = [listing[name] for listing in listings if name in listing]
     namespace, slash, pod = name.partition("/")
     for listing in listings if slash and not asks else ():
-        named = [ask for ask in listing.values() if ask.terms.spec.tags.get(POD_NAME) == pod]
-        asks += [ask for ask in named if ask.terms.spec.tags.get(POD_NAMESPACE) == namespace]
+        named = [ask for ask in listing.values() if ask.identity.pod_name == pod]
+        asks += [ask for ask in named if ask.identity.tags.get(POD_NAMESPACE) == namespace]
         yield None
     inquiry = _Inquiry(partition)
     for ask in asks:

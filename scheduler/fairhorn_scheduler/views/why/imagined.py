@@ -40,7 +40,9 @@ def imagined_job(
     for terms, shape, (_, count) in zip(kinds, shapes, asks, strict=True):
         terms = terms.in_queue(app.queue.settings).in_topology(app.topology)
         for _ in range(count):
-            ask = Ask(f"ask {len(members) + 1}", terms, min(now, terms.created_at or now), len(members))
+            ask = Ask(
+                f"ask {len(members) + 1}", terms, min(now, terms.identity.created_at or now), len(members)
+            )
             ask.app, ask.shape = app, shape
             members.append(ask)
         partition.meter.steps += 2 * count
@@ -84,7 +86,7 @@ def _shapes(partition: Partition, kinds: Sequence[Terms]) -> Steps[list[Shape]]:
             yield
     shapes = []
     for terms, each in zip(kinds, rules, strict=True):
-        selecting = [census for key, census in own.items() if matches(key.select, terms.constraints.labels)]
-        counted_in = (*peers.selecting(terms.constraints), *selecting)
+        selecting = [census for key, census in own.items() if matches(key.select, terms.identity.labels)]
+        counted_in = (*peers.selecting(terms.identity.labels), *selecting)
         shapes.append(partition.shapes.with_peers(terms.shape, each._replace(counted_in=counted_in)))
     return shapes

@@ -24,7 +24,7 @@ def clipped(text: str, most: int = _LONGEST_NAME) -> str:
 
 def pod_of(ask: Ask) -> str:
     """`namespace/pod`, or nothing if its tags name no pod."""
-    tags = ask.terms.spec.tags
+    tags = ask.identity.tags
     return f"{tags[POD_NAMESPACE]}/{tags[POD_NAME]}" if POD_NAMESPACE in tags and POD_NAME in tags else ""
 
 

@@ -79,7 +79,9 @@ def node(partition: PartitionReader, query: Mapping[str, str]) -> Fields | None:
 
 
 def name_of(ask: AskView) -> str:
-    return shorten(pod_name(ask.spec.tags) or ask.key) + (" (placeholder)" if ask.spec.placeholder else "")
+    return shorten(pod_name(ask.identity.tags) or ask.key) + (
+        " (placeholder)" if ask.spec.placeholder else ""
+    )
 
 
 def _number(amount: int) -> float:

@@ -131,7 +131,7 @@ def _ask(ask: AskView, **more: object) -> Fields:
     return present(
         allocationKey=ask.key,
         applicationId=ask.application_id,
-        allocationTags=spec.tags,
+        allocationTags=ask.identity.tags,
         resource=amounts(ask.resources),
         devices=ask.devices,
         priority=str(spec.priority),

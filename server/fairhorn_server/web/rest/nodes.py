@@ -84,7 +84,7 @@ def _foreign(ask: AskView) -> Fields:
         "allocationKey": ask.key,
         **present(
             nodeId=ask.node_id,
-            allocationTags=spec.tags,
+            allocationTags=ask.identity.tags,
             resource=amounts(ask.resources),
             priority=str(spec.priority),
             allocationTime=nanoseconds(ask.placed_at),
