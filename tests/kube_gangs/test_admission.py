@@ -68,6 +68,25 @@ async def test_spark_jobs_run_in_turn_even_across_a_restart(kube, admin, group, 
     await kube.place(pod("whole", TWO_CPUS))
 
 
+@pytest.mark.parametrize(("group", "member"), [(plugins_spark, plugins_pod), (volcano_spark, volcano_pod)])
+async def test_drivers_whose_binds_were_refused_still_run_in_turn(kube, admin, proxy, group, member):
+    async def started():
+        return [name for name in "ab" if await kube.node_of(member(name, "driver"))]
+
+    await admin.install_kinds(*KINDS)
+    await kube.create(node("n"), *(each for name in "ab" for each in (group(name), member(name, "driver"))))
+    outage = proxy.fail("POST", "/binding$", 403, times=None)
+    await kube.start_with(leaf("default", 2), via=proxy)
+    await eventually(lambda: proxy.count("POST", "/b-driver/binding$"))
+    outage.lift()
+    (first,) = await eventually(started)
+    second = member("b" if first == "a" else "a", "driver")
+    await kube.waits(second, "SchedulingSkipped", "minResources")
+    await kube.place(member(first, "executor"))
+    await kube.finish(member(first, "executor"), member(first, "driver"))
+    await kube.bound(second)
+
+
 async def test_pending_groups_keep_their_places_in_line_and_a_restart_writes_nothing(kube, admin, proxy):
     await admin.install_kinds(*KINDS)
     await kube.create(node("a"), manifest("scheduling.k8s.io/v1", "PriorityClass", "urgent", value=100))

@@ -57,7 +57,7 @@ class Admission:
         self._admitted_as = _submitter(spec)
 
     def revoke(self) -> None:
-        """Its pods turn out to be under other limits than those that it was admitted under."""
+        """It has given its room up, or its pods are under other limits than it was admitted under."""
         if self.standing.stage is Stage.HELD:
             self.standing = Standing(may_make_pods=True)
 

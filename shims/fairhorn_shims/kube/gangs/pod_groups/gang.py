@@ -45,8 +45,9 @@ class PodGroupGang(Gang):
         self._queue = ""
         self._started = False
         self._admission: Admission | None = None
-        # Of the present application: the scheduler has admitted its minResources, and a pod has been bound.
-        self._admitted = self._used = False
+        # Of the present application: a pod has asked for room; the scheduler has admitted its minResources;
+        # and that admission cannot serve again, since a pod has been bound or the room was given up.
+        self._asked = self._admitted = self._used = False
 
     @property
     def is_over(self) -> bool:
@@ -108,7 +109,7 @@ class PodGroupGang(Gang):
             self._admission.revoke()
 
     def application_ended(self) -> None:
-        self._admitted = self._used = False
+        self._asked = self._admitted = self._used = False
 
     def started(self) -> None:
         self._follow_group()
@@ -134,12 +135,17 @@ class PodGroupGang(Gang):
                 self._admitted = True
                 admission.admit(app.spec)
                 self.touch()
+            elif isinstance(event, ApplicationChanged) and event.state == "Completing" and self._asked:
+                # Its hold has ended with its last ask, say for a refused bind, and others may have the room.
+                self._used = True
+                admission.revoke()
+                self.touch()
             elif isinstance(event, ApplicationRejected):
                 admission.end()  # its pods may fare better, and if not they are told why
         return False
 
     def allocation_for(self, record: PodRecord, allocation: Allocation) -> Allocation:
-        group = self._group
+        group, self._asked = self._group, True
         if record.pod.spec.node_name and self._admission:
             self._used = True
             self._admission.end()
