@@ -250,3 +250,17 @@ def test_a_gang_is_packed_where_giving_each_member_the_first_devices_would_not_d
     cluster.gang("pair", 2)
     cluster.ask("pair", 2, tags=wanting(choice(2, parts={"k": {"memory": 1}})))
     assert sorted(map(names_of, cluster.placed.values())) == [["g0", "g2"], ["g1", "g2"]]
+
+
+@pytest.mark.parametrize(("parts", "kept", "outcome"), [(40, 4, (1, 160)), (10, 5, (0, 0))])
+def test_a_node_with_many_parts_is_cleared_or_refused_in_few_steps(parts, kept, outcome):
+    cluster = Cluster(config(queue("a", guaranteed={GPU: 4}), queue("b", guaranteed={GPU: kept})))
+    cluster.node("n", inventory(group("k", *"01234567", capacity={"m": parts})))
+    for name, count, wanted in (("b", 8 * parts, choice(parts={"k": {"m": 1}})), ("a", 1, choice(4))):
+        cluster.app(name, f"root.{name}")
+        cluster.ask(name, count, tags=wanting(wanted))
+    cluster.wait(29)
+    before = cluster.state.meter.steps
+    cluster.wait(2)
+    assert (cluster.running("a"), len(cluster.preempted())) == outcome
+    assert cluster.state.meter.steps - before < 80_000

@@ -216,3 +216,12 @@ def test_explain_does_not_blame_a_barred_model_alone_while_another_would_do(tags
     assert cause.message.startswith(f"on the nodes that have room, this needs 1 {H100}")
     assert cause.remedy.startswith(remedy)
     assert next(waiting(cluster.scheduler)).message.startswith("on the nodes that have room")
+
+
+def test_work_within_a_guarantee_of_its_model_is_not_taken_for_memory_and_won_back_for_ever():
+    cluster = cluster_of(queue("a", guaranteed={GPU: 1, H100: 1}), queue("b", guaranteed={H100: 1}))
+    cluster.ask("a", tags=ONLY_T4, **{GPU: 1})
+    for name in "ab":
+        cluster.ask(name, tags=ONLY_H100, memory=10, **{GPU: 1})
+    cluster.wait(300)
+    assert cluster.preempted() == []

@@ -12,6 +12,7 @@ from ..model.shape import Shape
 from .devices import WAYS_TRIED
 
 _SAMPLES_OF_A_MODEL = 16
+_FILTERED_SHAPES = 16  # of one job; each may try every node, and this cannot be paused
 
 Models = tuple[str, ...]  # a node's, one for each resource that has any
 
@@ -21,11 +22,12 @@ class Charges:
 
     def __init__(self, partition: Partition) -> None:
         self._partition = partition
-        self._by_shape: dict[Shape, dict[Models, list[Amounts]]] = {}
+        self._by_shape: dict[tuple[Shape, bool], dict[Models, list[Amounts]]] = {}
 
     def totals(self, demand: Demand, favoured: Collection[str] = ()) -> list[Amounts]:
         """Model by model. A member that cannot have that model takes another, if it can a favoured one."""
-        parts = [(self._of(shape.plain), shape, count) for shape, count in demand.parts]
+        filtered = len(demand.parts) <= _FILTERED_SHAPES
+        parts = [(self._of(shape.plain, filtered), shape, count) for shape, count in demand.parts]
         totals: dict[Amounts, None] = {}
         for models in self._kinds:
             ways = []
@@ -39,18 +41,21 @@ class Charges:
                 totals[amounts_of(total)] = None
         return list(totals)
 
-    def _of(self, shape: Shape) -> dict[Models, list[Amounts]]:
-        if shape not in self._by_shape:
-            found = self._by_shape[shape] = {}
+    def _of(self, shape: Shape, filtered: bool) -> dict[Models, list[Amounts]]:
+        if (shape, filtered) not in self._by_shape:
+            found = self._by_shape[shape, filtered] = {}
             for models, kinds in self._kinds.items():
-                samples = filter(None, (self._on_one_of(shape, alike) for alike in kinds.values()))
+                nodes = (
+                    (node for alike in kinds.values() for node in islice(self._suitable(shape, alike), 1))
+                    if filtered
+                    else (alike[0] for alike in islice(kinds.values(), _SAMPLES_OF_A_MODEL))
+                )
+                samples = filter(None, (self._on(shape, node) for node in nodes))
                 if charges := [each for some in islice(samples, _SAMPLES_OF_A_MODEL) for each in some]:
                     found[models] = list(dict.fromkeys(charges))
-        return self._by_shape[shape]
+        return self._by_shape[shape, filtered]
 
-    def _on_one_of(self, shape: Shape, alike: list[Node]) -> list[Amounts]:
-        if (node := next(self._suitable(shape, alike), None)) is None:
-            return []
+    def _on(self, shape: Shape, node: Node) -> list[Amounts]:
         self._partition.meter.steps += 10
         empty = Room(node.capacity)
         ways = self._partition.bookings.ways(shape, node, empty, empty, {})

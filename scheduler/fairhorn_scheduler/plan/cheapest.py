@@ -22,6 +22,8 @@ from .entitlement import Entitlement, Reach
 from .trial import Trial
 from .victims import NO_COST, Cost, Gangs, Victims, combined, cost_of, interchangeable
 
+_STEPS_FOR_A_NODE = 20_000  # it cannot be paused, so after these the best way so far stands
+
 
 class Evictable(NamedTuple):
     """What an entitlement covers on one node."""
@@ -160,8 +162,13 @@ class Cheapest:
         room, burdens = trial.room(node), self._burdens(trial, node)
         ways = trial.ways(shape, node, self.most_room(trial, node), room, lambda: burdens)
         tries = ((booked, lack) for booked in ways for lack in lacks(room, booked.amounts, burdens))
-        offers = [self._clearing(trial, shape, node, *each) for each in islice(tries, 2 * WAYS_TRIED)]
-        return min(filter(None, offers), key=attrgetter("cost"), default=None)
+        offers, enough = [], trial.meter.steps + _STEPS_FOR_A_NODE
+        for booked, lack in islice(tries, 2 * WAYS_TRIED):
+            if offer := self._clearing(trial, shape, node, booked, lack):
+                offers.append(offer)
+            if offers and trial.meter.steps > enough:
+                break
+        return min(offers, key=attrgetter("cost"), default=None)
 
     def _burdens(self, trial: Trial, node: Node) -> Burdens:
         """A victim with four devices counts as a quarter for each."""

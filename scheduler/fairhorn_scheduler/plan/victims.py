@@ -22,6 +22,7 @@ from .trial import Trial
 
 _LEVELS_TRIED = 8  # before all are allowed at once
 _EXACT_KINDS = 12  # with more kinds of victim in one place, the greedy choice stands
+_EXACT_VICTIMS = 64  # and with more victims
 _EXACT_TRIES = 300
 
 
@@ -136,6 +137,18 @@ def _freed_at(place: Node | Limit, ask: Ask) -> Amounts:
     return ask.shape.amounts if isinstance(place, Node) else ask.shape.charge
 
 
+def _leaves_no_choice(place: Node | Limit, lack: Resources, kinds: Sequence[Sequence[Ask]]) -> bool:
+    """Whether every one must go, as all the parts of a device must. A gang can go in several ways."""
+    most: Resources = {}
+    for alike in kinds:
+        add(most, _freed_at(place, alike[0]), len(alike))
+    return all(
+        not alike[0].app.gang
+        and any(most[name] <= lack.get(name, 0) for name, _ in _freed_at(place, alike[0]))
+        for alike in kinds
+    )
+
+
 class Victims:
     """The evictions that are chosen for one offer, on top of those in a trial."""
 
@@ -214,6 +227,8 @@ class Victims:
                 )
                 surplus = staying - queue.guaranteed[name]
                 kept[name] = surplus + earlier.get(name, 0) > 0 if straddles else surplus >= total[name]
+            # What is within a model's guarantee would be won back, however far over its total the queue is.
+            kept |= {split_model(name)[0]: False for name, may_go in kept.items() if not may_go}
             if not all(kept.get(name, True) for name in contested):
                 return queue
             if kept and not any(kept.values()) and self._entitlement.is_strict_about(contested):
@@ -260,7 +275,7 @@ class Victims:
 
     def cover(self, place: Node | Limit, lack: Resources, kinds: Sequence[Sequence[Ask]]) -> Steps[bool]:
         """Take victims until nothing is lacking at a place. `kinds` come from `interchangeable`."""
-        if not self._missing(place, lack):
+        if not (missing := self._missing(place, lack)):
             return True
         kinds = [alike for alike in kinds if any(name in lack for name, _ in _freed_at(place, alike[0]))]
         before = list(self.chosen)
@@ -268,7 +283,8 @@ class Victims:
             allowed = [alike for alike in kinds if level.admits(cost_of(self._entitlement, alike[0]))]
             found = yield from self._cover_greedily(place, lack, allowed, level)
             best = list(self.chosen) if found else None
-            if 1 < len(allowed) <= _EXACT_KINDS and not (found and self.cost().victims == 1):
+            is_small = 1 < len(allowed) <= _EXACT_KINDS and (not found or self._might_be_bettered())
+            if is_small and not _leaves_no_choice(place, missing, allowed):
                 best_cost = self.cost() if found else None
                 self._reset(before)
                 best = self._cover_exactly(place, lack, allowed, level, best_cost) or best
@@ -276,6 +292,9 @@ class Victims:
             if best is not None:
                 return True
         return False
+
+    def _might_be_bettered(self) -> bool:
+        return len(self.chosen) <= _EXACT_VICTIMS and self.cost().victims != 1
 
     def _levels(
         self, place: Node | Limit, lack: Resources, kinds: Sequence[Sequence[Ask]]
