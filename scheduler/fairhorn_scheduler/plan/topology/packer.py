@@ -7,9 +7,10 @@ for like members in equal parts. Where it may not be, the combinations of requir
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from heapq import heapify, heappop, heappush
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...books.domains import Domain, Tally, Tree
 from ...model.ask import Ask
@@ -37,6 +38,14 @@ _SAMPLED_NODES = 64
 
 # A node must be in all of these. There are several only where nested parts have different levels.
 Region = tuple[Domain, ...]
+_Judge = Callable[[Domain, Tally], tuple[Any, Any]]  # gives the estimate and the ties of an option
+
+
+class _Option(NamedTuple):
+    estimate: Any  # of its cost
+    ties: Any
+    is_rough: bool  # judged as if its nodes were empty
+    domain: Domain
 
 
 class DomainPacker:
@@ -52,6 +61,7 @@ class DomainPacker:
             else [RankedRoom(trial, chooser)]
         )
         self._room = self._rooms[0]
+        self._counts_at_need = False
 
     def pack(self) -> Steps[Plan | Refusal]:
         outcome = yield from self._search()
@@ -62,9 +72,14 @@ class DomainPacker:
         layout = yield from self._layout(job.asks)
         for room in () if excess(self._ceiling, job.demand.total) else self._rooms:
             self._room = room
+            # Room that has a cost is dear to count, and one part seldom needs a look at many domains.
+            self._counts_at_need = isinstance(room, RankedRoom) and len(list(layout.all_branches())) == 1
             shortage = yield from self._shortage(layout, empty)
             if not shortage and (packing := (yield from self._fill(layout, None, (), empty))):
                 return packing.plan()
+            if self._counts_at_need:
+                self._counts_at_need = False
+                shortage = shortage or (yield from self._shortage(layout, empty))
         self._room = self._rooms[-1]
         if job.spares:
             layout = yield from self._layout((*job.asks, *job.spares))
@@ -93,6 +108,12 @@ class DomainPacker:
     def _tally(self, shape: Shape, packing: Packing, within: Domain) -> Steps[Tally]:
         return self._room.tally(self._trees[within.levels], shape, packing, within)
 
+    def _overview(self, shape: Shape, packing: Packing, within: Domain) -> Steps[Tally]:
+        """It may give too much room, until `_place` has a domain counted."""
+        if self._counts_at_need and isinstance(self._room, RankedRoom):
+            return self._room.at_most(self._trees[within.levels], shape)
+        return self._tally(shape, packing, within)
+
     def _shortage(self, layout: Layout, empty: Packing) -> Steps[Shortage | None]:
         judged = set()
         for branch in layout.all_branches():
@@ -101,7 +122,7 @@ class DomainPacker:
                 if (case := (base, branch.required, shape, members)) in judged:
                     continue
                 judged.add(case)
-                room = (yield from self._tally(shape, empty, base)).in_domain if base else {}
+                room = (yield from self._overview(shape, empty, base)).in_domain if base else {}
                 domains = base.below(branch.required) if base else []
                 self._meter.steps += 5 + len(domains) // 4
                 if (missing := members - max([room.get(each, 0) for each in domains], default=0)) > 0:
@@ -129,7 +150,7 @@ class DomainPacker:
     ) -> Steps[list[Domain]]:
         domains = base.below(depth) if depth > base.depth else [base]
         for shape, members in needs.items():
-            room = (yield from self._tally(shape, packing, base)).in_domain
+            room = (yield from self._overview(shape, packing, base)).in_domain
             self._meter.steps += 3 + len(domains) // 4
             domains = [domain for domain in domains if room.get(domain, 0) >= members]
         for other in [other for other in region if other.levels != base.levels]:
@@ -138,32 +159,45 @@ class DomainPacker:
         return domains
 
     def _options(
-        self, branch: Branch, base: Domain, region: Region, packing: Packing, later: LaterMembers
-    ) -> Steps[list[tuple[Any, Domain]]]:
-        """Beside its fellows, narrow, in few pieces, liked, and tight; but before all of that, cheap.
-
-        Each comes with the estimate of its cost.
-        """
-        lead, wish, tree = branch.lead, later.wish(), self._trees[base.levels]
-        near = {domain for node in branch.settled for domain in tree.around(node)}
-        members, options = branch.needs[lead], list[tuple[Any, Domain]]()
+        self, branch: Branch, base: Domain, region: Region, packing: Packing, judge: _Judge
+    ) -> Steps[list[_Option]]:
+        """As a heap."""
+        options = []
         for depth in range(max(branch.required, base.depth), max(branch.preferred, base.depth) + 1):
             domains = yield from self._holding(branch.needs, base, depth, region, packing)
-            tally = yield from self._tally(lead, packing, base)
+            tally = yield from self._overview(branch.lead, packing, base)
             for domain in domains:
-                if not domain.above(branch.required).is_named:
-                    continue
-                if isinstance(self._room, RankedRoom):
-                    cost, pieces, dislike = self._room.estimate(tally, lead, domain, members), 0, None
-                else:
-                    cost, pieces = 0, len(stretches(tally, domain, members, branch.preferred))
-                    dislike = self._dislike(tally, lead, domain, members, packing)
-                self._meter.steps += 3 + (len(domain.children) if depth < branch.preferred else 0)
-                room = tally.in_domain[domain] - later.owed(domain)
-                fit = (room < wish, pieces, dislike, room if room >= wish else -room)
-                options.append(((cost, domain not in near, -depth, fit, domain.order), domain))
-                yield
-        return [(key[0], domain) for key, domain in sorted(options, key=lambda option: option[0])]
+                if domain.above(branch.required).is_named:
+                    options.append(_Option(*judge(domain, tally), self._counts_at_need, domain))
+                    yield
+        heapify(options)
+        return options
+
+    def _judge_for(self, branch: Branch, base: Domain, packing: Packing, later: LaterMembers) -> _Judge:
+        """Beside its fellows, narrow, in few pieces, liked, and tight; but before all of that, cheap."""
+        lead, wish, tree = branch.lead, later.wish(), self._trees[base.levels]
+        near = {domain for node in branch.settled for domain in tree.around(node)}
+        members = branch.needs[lead]
+
+        def judge(domain: Domain, tally: Tally) -> tuple[Any, Any]:
+            if isinstance(self._room, RankedRoom):
+                cost, pieces, dislike = self._room.estimate(tally, lead, domain, members), 0, None
+            else:
+                cost, pieces = 0, len(stretches(tally, domain, members, branch.preferred))
+                dislike = self._dislike(tally, lead, domain, members, packing)
+            self._meter.steps += 3 + (len(domain.children) if domain.depth < branch.preferred else 0)
+            room = tally.in_domain[domain] - later.owed(domain)
+            fit = (room < wish, pieces, dislike, room if room >= wish else -room)
+            return cost, (domain not in near, -domain.depth, fit, domain.order)
+
+        return judge
+
+    def _counted(self, branch: Branch, domain: Domain, packing: Packing) -> Steps[Tally | None]:
+        """For the part's lead shape. None if the domain turns out too small."""
+        for shape, members in branch.needs.items():
+            if (yield from self._tally(shape, packing, domain)).in_domain.get(domain, 0) < members:
+                return None
+        return (yield from self._tally(branch.lead, packing, domain))
 
     def _dislike(self, tally: Tally, shape: Shape, domain: Domain, members: int, packing: Packing) -> Any:
         """How soft taints and preferences judge the nodes that the members would take, from a sample."""
@@ -186,9 +220,16 @@ class DomainPacker:
         if branch.awaits_members:
             yield from later.count_owed()
         best: tuple[Any, Packing] | None = None
-        for estimate, domain in (yield from self._options(branch, base, region, packing, later)):
+        judge = self._judge_for(branch, base, packing, later)
+        options = yield from self._options(branch, base, region, packing, judge)
+        while options:
+            estimate, _, is_rough, domain = heappop(options)
             if best and estimate >= best[0] and (yield from self._has_one_on_a_node(branch, base, packing)):
                 break
+            if is_rough:
+                if tally := (yield from self._counted(branch, domain, packing)):
+                    heappush(options, _Option(*judge(domain, tally), False, domain))
+                continue
             first_step = self._meter.steps
             if branch.awaits_members and not (yield from later.could_hold_all(domain)):
                 continue
@@ -206,7 +247,7 @@ class DomainPacker:
 
     def _has_one_on_a_node(self, branch: Branch, base: Domain, packing: Packing) -> Steps[bool]:
         """Then no domain costs less than its estimate. Members that share a node may share a victim."""
-        on_node = (yield from self._tally(branch.lead, packing, base)).on_node
+        on_node = (yield from self._overview(branch.lead, packing, base)).on_node
         self._meter.steps += len(on_node) // 32
         return len(branch.needs) == 1 and max(on_node.values()) == 1
 

@@ -11,7 +11,7 @@ from ...books.domains import Domain, Tally, Tree
 from ...books.partition import Partition
 from ...model.ask import Ask
 from ...model.node import Node
-from ...model.resources import Room
+from ...model.resources import Room, covers
 from ...model.shape import Shape
 from ...model.steps import Steps
 from ..chooser import Chooser, Offer
@@ -97,7 +97,12 @@ class FreeRoom(DomainRoom):
         tally = yield from domains.tally(
             tree, kind, lambda node: fitting(bookings, Room(node.room), shape, node)
         )
-        yield from self._count(tally, shape, self._trial, self._also)
+        self._trial.meter.steps += len(self._also) // 2
+        freed = self._trial.freed
+        also = [
+            each for each in self._also if each.leaving or each in freed or covers(each.free, shape.amounts)
+        ]
+        yield from self._count(tally, shape, self._trial, also)
         return tally
 
 
@@ -108,19 +113,32 @@ class RankedRoom(DomainRoom):
         super().__init__(trial, chooser)
         self._least_costs: dict[Shape, dict[Node, Any]] = {}
         self._counted: set[tuple[Shape, Domain]] = set()
+        self._bounds: dict[tuple[Tree, Shape], Tally] = {}
+
+    def at_most(self, tree: Tree, shape: Shape) -> Steps[Tally]:
+        """Without counting any node. An estimate from it is no higher than one from a true count."""
+        if (tree, shape) not in self._bounds:
+            yield from self._rank(shape)
+            self._bounds[tree, shape] = yield from capacity_tally(self._trial.partition, tree, shape)
+        return self._bounds[tree, shape]
 
     def estimate(self, tally: Tally, shape: Shape, domain: Domain, members: int) -> Any:
         """What the cheapest room for so many members of a shape is likely to cost."""
         least = self._least_costs[shape]
         self._trial.meter.steps += 5 + len(domain.nodes)
         costs: list[Any] = []
-        for node in sorted([node for node in domain.nodes if node in least], key=least.__getitem__):
+        roomy = filter(tally.on_node.get, filter(least.__contains__, domain.nodes))
+        for node in sorted(roomy, key=least.__getitem__):
+            costs += [least[node]] * min(tally.on_node[node], members)
             if len(costs) >= members:
                 break
-            costs += [least[node]] * min(tally.on_node.get(node, 0), members - len(costs))
-        return self._chooser.total(costs)
+        return self._chooser.total(costs[:members])
 
     def _first_tally(self, tree: Tree, shape: Shape) -> Steps[Tally]:
+        yield from self._rank(shape)
+        return Tally(tree)
+
+    def _rank(self, shape: Shape) -> Steps[None]:
         trial = self._trial
         if shape not in self._least_costs:
             if required := trial.partition.nodes.get(shape.required_node):
@@ -131,7 +149,6 @@ class RankedRoom(DomainRoom):
                 least = {node: cost for cost, _, node in reversed(ranking)}
             trial.meter.steps += len(least) // 8
             self._least_costs[shape] = least
-        return Tally(tree)
 
     def _uncounted(self, tally: Tally, shape: Shape, within: Domain) -> Iterable[Node]:
         if any((shape, within.above(depth)) in self._counted for depth in range(within.depth + 1)):
