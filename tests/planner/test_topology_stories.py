@@ -146,9 +146,7 @@ def test_an_elastic_gang_takes_a_rack_for_all_that_wait_and_later_members_stay_i
     works += world.ask("g", 2, gpu=8)
     world.run(MINUTE)
     assert by_rack(works) == {"a2": 4}
-    assert message(world, "g").startswith(
-        "it needs 1 node in rack 2, beside its other members; that rack has 0"
-    )
+    assert message(world, "g").startswith("it needs 1 node in rack 2, beside its other members, and they")
 
     world.end(*works[:4])
     works += world.ask("g", gpu=8)
@@ -220,6 +218,59 @@ def test_a_relabelled_node_moves_the_gangs_domain_with_it():
     world.do("update_node", "a1-0", None, world.nodes["a2-0"].attributes)
     world.run(1)
     assert second.node == "a2-0"
+
+
+def test_members_on_nodes_that_lost_their_rack_still_bind_the_next():
+    world = racks(a1=3, a2=1)
+    works = world.ask(world.app("g", gang=2), 2, gpu=8, rules=ONE_RACK)
+    world.run()
+    for node_id in ("a1-0", "a1-1", "a1-2"):
+        world.do("update_node", node_id, None, {"zone": "a"})
+    later = world.ask_again(works[0])
+    world.run(MINUTE)
+    assert message(world, "g").endswith("its other members run on nodes without the attribute rack")
+    for node_id, node in world.nodes.items():
+        world.do("update_node", node_id, None, node.attributes)
+    world.run()
+    assert later.node == "a1-2"
+
+
+def test_a_running_member_that_is_sent_again_with_a_part_binds_the_next():
+    world = racks(a1=1, a2=3)
+    (first,) = occupy(world, "a1-0", app="g")
+    world.resend(first, tags=ONE_RACK.tags())
+    (second,) = world.ask("g", gpu=8, rules=ONE_RACK)
+    world.run(MINUTE)
+    assert not second.node
+    world.end(first)
+    world.run()
+    assert by_rack([second]) == {"a2": 1}
+
+
+@pytest.mark.parametrize("runtime", [0, 5 * HOUR])
+def test_a_replacement_whose_gang_fills_the_rack_is_promised_nothing(runtime):
+    world = racks(a1=3, a2=4)
+    works = world.ask(world.app("g", gang=3), 3, gpu=8, rules=ONE_RACK, runtime=runtime)
+    world.run()
+    world.lose(works[0].node)
+    world.ask_again(works[0])
+    for seconds in (5, HOUR):
+        world.run(seconds)
+        assert message(world, "g").endswith("they take all the room there that it could use")
+        assert "stop the other members" in world.explanation("g")
+
+
+def test_a_rack_that_only_looks_cheap_to_clear_is_passed_over():
+    world = racks(queue("default"), queue("owed", guaranteed={"gpu": 800}), a1=6, a2=6, a3=6)
+    for node_id in world.nodes:
+        if node_id.startswith("a1"):
+            world.foreign(node_id, gpu=5)  # so it takes one member, where an empty one takes four
+        else:
+            size = 4 if node_id.startswith("a2") else 2
+            world.ask(world.app(node_id), 8 // size, on=node_id, gpu=size)
+    works = world.ask(world.app("g", "owed", gang=12), 12, gpu=2, rules=ONE_RACK)
+    world.run(MINUTE)
+    assert (by_rack(works), len(world.evictions)) == ({"a2": 12}, 6)
 
 
 def test_a_gang_reserves_the_rack_that_is_free_soonest_and_short_work_backfills_it():

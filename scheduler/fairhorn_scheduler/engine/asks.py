@@ -6,7 +6,16 @@ from dataclasses import replace
 from math import inf
 
 from fairhorn_contract import bounds
-from fairhorn_contract.tags import CLAIMS, CONSTRAINTS, FRACTION, GANG_MIN, MIN_RESOURCES, STOPPING, TRUE
+from fairhorn_contract.tags import (
+    CLAIMS,
+    CONSTRAINTS,
+    FRACTION,
+    GANG_MIN,
+    MIN_RESOURCES,
+    PARTS,
+    STOPPING,
+    TRUE,
+)
 
 from ..config.app_tags import AppTags
 from ..identity import Identity
@@ -197,7 +206,7 @@ class AskIntake:
                 record.add(AskChanged(partition.name, ask.app.id, ask.key, terms.spec.resources))
 
     def _changed_terms(self, ask: Ask, sent: Terms, identity: Identity) -> Terms:
-        """The size, constraints, devices and protection come from what was sent, and nothing else."""
+        """The size, constraints, devices, parts and protection come from what was sent, and nothing else."""
         old = ask.terms
         tags = {name: text for name, text in identity.tags.items() if name in (CONSTRAINTS, FRACTION, CLAIMS)}
         source = sent if CONSTRAINTS in tags else old
@@ -210,7 +219,11 @@ class AskIntake:
             sent.shape.stated, source.shape.filter, old.shape.required_node, need
         )
         is_relabelled = CONSTRAINTS in tags and identity.labels != ask.identity.labels
-        if shape is old.shape and source.constraints == old.constraints and not is_relabelled:
+        topology = old.topology
+        if PARTS in identity.tags and not ask.foreign:
+            tags[PARTS], topology = identity.tags[PARTS], sent.in_topology(ask.app.topology).topology
+        is_alike = shape is old.shape and source.constraints == old.constraints and topology == old.topology
+        if is_alike and not is_relabelled:
             return old if sent.evict == old.evict else replace(old, evict=sent.evict)
         spec = replace(old.spec, resources=sent.spec.resources, tags={**ask.identity.tags, **tags})
         return replace(
@@ -220,6 +233,7 @@ class AskIntake:
             shape=shape,
             constraints=source.constraints,
             evict=sent.evict,
+            topology=topology,
         )
 
 

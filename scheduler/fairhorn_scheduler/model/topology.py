@@ -66,10 +66,13 @@ def settled_nodes(app: Application, key: PartKey, own: Reservation | None) -> li
 
 
 def home_of(key: PartKey, settled: Iterable[Node]) -> Path | None:
-    """The domain that binds a part: the one with most of its members. None while it may go to any."""
+    """The domain that binds a part: the one with most of its members. None while it may go to any.
+
+    If they all run on nodes that lack the level, it is unnamed, and no node is known to be in it.
+    """
     levels = required_levels(key)
-    paths = Counter([path_of(node, levels) for node in settled] if levels else ())
-    return min((path for path in paths if path[-1]), key=lambda path: (-paths[path], path), default=None)
+    paths = Counter([path_of(node, levels) for node in settled if not node.unlimited] if levels else ())
+    return min(paths, key=lambda path: (not path[-1], -paths[path], path), default=None)
 
 
 def join_parts(ask: Ask) -> None:

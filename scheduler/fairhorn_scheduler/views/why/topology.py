@@ -7,10 +7,12 @@ from collections.abc import Mapping
 from math import inf
 from typing import NamedTuple
 
-from ...books.domains import Domain
+from ...books.domains import Domain, Tally
 from ...books.partition import Partition
 from ...model.demand import Job
+from ...model.node import Node
 from ...model.reservation import Assignment
+from ...model.resources import Room
 from ...model.shape import Shape
 from ...model.steps import Steps
 from ...model.topology import keys_of, requires_a_level
@@ -19,7 +21,7 @@ from ...plan.free_now import FreeNow
 from ...plan.packer import Packing
 from ...plan.soonest import Soonest, waits_of
 from ...plan.topology.layout import Branch, layout_of
-from ...plan.topology.room import FreeRoom, capacity_tally
+from ...plan.topology.room import FreeRoom, capacity_tally, fitting
 from ...plan.trial import Trial
 from . import phrases
 from .answers import Cause, Reason
@@ -36,10 +38,16 @@ class Squeeze(NamedTuple):
     most: int  # that one of them could hold if it were empty
     noun: str
     who: str
+    own: int = 0  # of those places, in its own domain, the ones that its running members take
 
     @property
     def is_hopeless(self) -> bool:
         return self.most < self.members
+
+    @property
+    def is_shut_in(self) -> bool:
+        """Only the end of its own gang would make room."""
+        return self.most - self.own < self.members <= self.most
 
     @property
     def level(self) -> str:
@@ -83,21 +91,39 @@ def find_squeeze(partition: Partition, job: Job) -> Steps[Squeeze | None]:
             noun = "node" if max(empty.on_node.values(), default=1) <= 1 else "member"
             who = "it" if branch.size == len(job.asks) and count == members else _part(branch)
             squeeze = Squeeze(branch, shape, members, domains, free, most, noun, who)
+            if branch.home and domains and job.app.gang:
+                squeeze = squeeze._replace(own=_taken_by_own(partition, job, shape, domains[0], empty))
             if squeeze.is_hopeless:
                 return squeeze
             first = first or squeeze
     return first
 
 
+def _taken_by_own(partition: Partition, job: Job, shape: Shape, domain: Domain, empty: Tally) -> int:
+    rooms: dict[Node, Room] = {}
+    for ask in job.app.allocations():
+        partition.meter.steps += 4
+        if ask.node and ask.node in domain.nodes and not ask.stopping:
+            rooms.setdefault(ask.node, Room(ask.node.capacity)).take(ask.shape.amounts)
+    return sum(
+        empty.on_node.get(node, 0) - fitting(partition.bookings, room, shape, node)
+        for node, room in rooms.items()
+    )
+
+
 def steady_message(job: Job, squeeze: Squeeze | None) -> str:
     """It holds no figure that moves with the load."""
     if squeeze is None:
         return _not_all_at_once(job)
+    if not squeeze.domains and squeeze.branch.home:
+        return f"{squeeze.need}, and its other members run on nodes without the attribute {squeeze.level}"
     if not squeeze.domains:
         return f"{squeeze.need}, and no node has the attribute {squeeze.level}"
     if squeeze.is_hopeless:
         which = "which" if squeeze.branch.home else "and the largest"
         return f"{squeeze.need}, {which} would have room for {squeeze.most} even if it were empty"
+    if squeeze.is_shut_in:
+        return f"{squeeze.need}, and they take all the room there that it could use"
     if squeeze.branch.home:
         return f"{squeeze.need}, and too little is free there"
     held = _domain_of(squeeze, job.reservation.assignments) if job.reservation else None
@@ -117,6 +143,12 @@ def domain_cause(partition: Partition, job: Job) -> Steps[Cause]:
         )
     if squeeze.is_hopeless:
         remedy = f"add nodes to one {squeeze.level}, or ask for fewer members, or {relax}"
+        return Cause(Reason.NODES, steady_message(job, squeeze), remedy)
+    if squeeze.is_shut_in:
+        remedy = (
+            f"add or restore a node in {_name(squeeze.domains[0])}, or stop the other members, "
+            f"so that all start again in another {squeeze.level}"
+        )
         return Cause(Reason.NODES, steady_message(job, squeeze), remedy)
     best, outlook = yield from _outlook(partition, job, squeeze)
     free = squeeze.free.get(best, 0)
