@@ -145,3 +145,13 @@ async def test_pods_wait_until_their_job_set_can_be_read(kube, admin, proxy):
     refusal.lift()
     await kube.bound(waiting)
     await kube.waits(earlier, "SchedulingSkipped", "has not been found")
+
+
+async def test_a_replicated_job_that_gives_its_own_size_is_not_waited_for(kube, admin, job_controller):
+    await admin.install_definition(KIND)
+    await kube.create(node("a", {"cpu": "3"}))
+    await kube.start_with(leaf("default"))
+    sweep = replicated("sweep", 1, 5)
+    sweep["template"]["metadata"] = {"annotations": {"kai.scheduler/batch-min-member": "1"}}
+    stored = await admin.create(job_set("mixed", replicated("x", 1, 2), sweep))
+    assert await kube.all_bound(await make_jobs(admin, stored, "x")) == ["a", "a"]

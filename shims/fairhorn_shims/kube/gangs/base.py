@@ -221,6 +221,10 @@ class Gang(ABC):
         """Why this kind of gang cannot keep a required level, and the remedy."""
         return None
 
+    def is_of_one_controller(self, pod: Pod) -> bool:
+        """Whether the pods of another controller under the same owner would be another gang."""
+        return False
+
     def started(self) -> None:  # noqa: B027
         """As in `Extension`."""
 

@@ -11,13 +11,15 @@ from fairhorn_shims.kube.context import Context
 from fairhorn_shims.kube.extension import Extension
 from fairhorn_shims.kube.gangs.base import Dialect, Gang, GangKey, Surroundings
 from fairhorn_shims.kube.gangs.job_counts import JobCounts
+from fairhorn_shims.kube.gangs.owners import Owners
 from fairhorn_shims.kube.gangs.pod_groups.dialect import PodGroups
 from fairhorn_shims.kube.gangs.pod_groups.gang import PodGroupGang
+from fairhorn_shims.kube.gangs.pod_groups.kai import Kai
 from fairhorn_shims.kube.gangs.pod_groups.kubernetes import Kubernetes
 from fairhorn_shims.kube.gangs.pod_groups.plugins import SchedulerPlugins
 from fairhorn_shims.kube.gangs.pod_groups.volcano import Volcano
 from fairhorn_shims.kube.gangs.task_groups.dialect import TaskGroups
-from fairhorn_shims.kube.gangs.topology import topology_tags
+from fairhorn_shims.kube.gangs.topology import require_no_wider_owner, topology_tags
 from fairhorn_shims.kube.gangs.workloads.annotated import Annotated
 from fairhorn_shims.kube.gangs.workloads.gang import WorkloadGang
 from fairhorn_shims.kube.gangs.workloads.job_set import JobSets
@@ -49,10 +51,15 @@ class Gangs(Extension):
         )
         jobs = Jobs(context.api)
         self._job_counts = JobCounts(jobs)
+        workloads = Annotated(around, jobs), JobSets(around, jobs), LeaderWorkerSets(around)
+        watched = [context.cluster.pods.informer, *(each.owners for each in workloads)]
+        self._owners = Owners(context, mirror.pods, self._regroup, watched)
+        for each in workloads:
+            each.listeners.append(self._owners.changed)
         # For a pod that speaks several, the first counts.
         self._dialects = (
             *(SchedulerPlugins(around), Volcano(around), Kubernetes(around), WorkloadRefs(around)),
-            *(TaskGroups(around), Annotated(around, jobs), JobSets(around, jobs), LeaderWorkerSets(around)),
+            *(Kai(around), TaskGroups(around), *workloads),
         )
         self._gangs: dict[GangKey, Gang] = {}
         self._by_pod: dict[str, Gang] = {}
@@ -63,12 +70,14 @@ class Gangs(Extension):
         async with asyncio.TaskGroup() as tasks:
             for dialect in self._dialects:
                 tasks.create_task(dialect.run())
+            tasks.create_task(self._owners.run())
             # Until the scheduler has been told of every pod, any gang may look smaller than it is.
             await self._client.flush()
             await self._steps.run()
 
     async def synced(self) -> None:
         await asyncio.gather(*(dialect.synced() for dialect in self._dialects))
+        await self._owners.synced()
 
     def started(self) -> None:
         for gang in list(self._gangs.values()):
@@ -100,7 +109,7 @@ class Gangs(Extension):
             dialect.require_supported(record.pod)
         gang = self._by_pod.get(record.uid) or self._gangs.get((spec.namespace, spec.id))
         if not record.node:
-            topology_tags(self._network, self._dialects, record.pod, gang)  # before a gang is begun for it
+            self._require_keepable(record.pod, spec, gang)  # before a gang is begun for it
         if gang is None or isinstance(gang, WorkloadGang):
             for dialect in self._dialects:
                 spec = dialect.application_for(record, spec)
@@ -149,12 +158,18 @@ class Gangs(Extension):
         gangs = (self._gangs.get((namespace, f"{each.prefix}:{name}")) for each in dialects)
         return next((gang for gang in gangs if isinstance(gang, PodGroupGang) and gang.group_uids), None)
 
+    def _require_keepable(self, pod: Pod, spec: ApplicationSpec, gang: Gang | None) -> None:
+        self._owners.require_known(pod)
+        owners = self._owners.above(pod)
+        if gang.is_of_one_controller(pod) if gang else spec.catch_all:
+            require_no_wider_owner(pod, owners)
+        topology_tags(self._network, self._dialects, pod, owners, gang)
+
     def _tags_if_any(self, pod: Pod, gang: Gang | None, app: App | None = None) -> dict[str, str]:
         """A waiting pod whose topology cannot be kept is held before it gets here."""
         try:
-            return topology_tags(
-                self._network, self._dialects, pod, gang, app or (gang.app if gang else None)
-            )
+            app = app or (gang.app if gang else None)
+            return topology_tags(self._network, self._dialects, pod, self._owners.above(pod), gang, app)
         except Held:
             return {}
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 import structlog
 
 from fairhorn_contract.constraints import Constraints
-from fairhorn_contract.tags import EVICT, GRANTS, STOPPING
+from fairhorn_contract.tags import EVICT, GRANTS, PARTS, STOPPING
 from fairhorn_shims.client import Allocation
 from fairhorn_shims.kube.context import Context
 from fairhorn_shims.kube.inbound.applications import Applications
@@ -215,6 +215,7 @@ def _is_news(record: PodRecord, allocation: Allocation, constraints: Constraints
         or record.allocated_on != allocation.node_id
         or sent.resources != allocation.resources
         or any(sent.tags.get(tag) != allocation.tags.get(tag) for tag in (STOPPING, EVICT, GRANTS))
+        or allocation.tags.get(PARTS) not in (None, sent.tags.get(PARTS))
         or record.constraints is None
         or not record.constraints.affects_others_like(constraints)
     )

@@ -57,6 +57,7 @@ class Network(Extension):
         self._informers = self._kai_trees, self._kueue_trees, self._hyper_nodes
         self._tiers = Tiers(())
         self._in_use: dict[str, dict[Wish, Part]] = {}  # by application
+        self._unresolved: dict[str, App] = {}  # with running members whose level was unknown
         self._updates = WorkQueue[None](self._update, workers=1)
         self._is_started = False
 
@@ -80,6 +81,7 @@ class Network(Extension):
 
     def application_ended(self, app: App) -> None:
         self._in_use.pop(app.id, None)
+        self._unresolved.pop(app.id, None)
 
     def tags(self, wishes: Iterable[Wish], rank: int | None, app: App | None) -> dict[str, str]:
         """Raises Held if a required level is unknown."""
@@ -101,6 +103,7 @@ class Network(Extension):
             part = self._by_tiers(wish, wish.tiers) if wish.tiers else self._by_labels(wish)
         except Held:
             if wish.is_hard:
+                self._unresolved.update({app.id: app} if app else {})
                 raise
             return None
         if app and not app.spec.catch_all:
@@ -154,6 +157,8 @@ class Network(Extension):
             mirror.update_node(name)
             if count % _NODES_BETWEEN_YIELDS == 0:
                 await asyncio.sleep(0)
+        unresolved, self._unresolved = self._unresolved, {}
+        mirror.pods.reconcile_all(each for app in unresolved.values() for each in app.members.values())
         waiting = (each for each in mirror.pods.records.values() if each.owned and not each.node)
         mirror.pods.reconcile_all(
             each for each in waiting if each.held or (each.allocation and PARTS in each.allocation.tags)

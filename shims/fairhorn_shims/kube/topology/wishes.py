@@ -10,6 +10,7 @@ from itertools import chain
 import msgspec
 
 from fairhorn_contract.bounds import MAX_ASKS
+from fairhorn_contract.tags import GANG_MIN
 from fairhorn_contract.text import quote
 from fairhorn_shims.kube.objects import LabelSelector, Part, Pod
 from fairhorn_shims.kube.topology.positions import Position, index_in, number
@@ -86,6 +87,12 @@ class SubGroupPolicy(Part, frozen=True):
         )
 
 
+class TopologyConstraint(Part, frozen=True):
+    topology: str = ""
+    required_topology_level: str = ""
+    preferred_topology_level: str = ""
+
+
 class _Key(Part, frozen=True):
     key: str = ""
 
@@ -109,9 +116,17 @@ def may_be_on(pod: Pod) -> bool:
 
 def inherited(owner: KubeObject | None) -> dict[str, str]:
     """Those annotations of a workload or PodGroup that count for its pods. Kueue's are for templates only."""
-    prefixes = (_KAI, _VOLCANO, _REQUIRED, _PREFERRED, _SLICE_REQUIRED, _SLICE_SIZE)
+    prefixes = (_KAI, _VOLCANO, _REQUIRED, _PREFERRED, _SLICE_REQUIRED, _SLICE_SIZE, GANG_MIN)
     annotations = owner.metadata.annotations if owner else {}
     return {key: text for key, text in annotations.items() if key.startswith(prefixes)}
+
+
+def binding_keys(annotations: Mapping[str, str]) -> set[str]:
+    """Those of an owner's annotations that require one domain for all its pods."""
+    keys = {_REQUIRED, _KAI_REQUIRED}
+    if NetworkTopology(annotations.get(_VOLCANO_MODE, "").strip()).is_hard:
+        keys |= {_VOLCANO_MODE, *_VOLCANO_TIERS}
+    return {key for key in keys if annotations.get(key, "").strip()}
 
 
 def of_pod(pod: Pod, position: Position, from_owners: Mapping[str, str]) -> Iterator[Wish]:
@@ -125,7 +140,7 @@ def of_pod(pod: Pod, position: Position, from_owners: Mapping[str, str]) -> Iter
     for key in given.keys() - _KNOWN:
         if key.startswith((_KUEUE, _KAI)) and "required" in key:
             raise unsupported(f"annotation {key}", "a required network topology")
-    is_owners = not from_owners.keys().isdisjoint((_REQUIRED, _KAI_REQUIRED, _VOLCANO_MODE, *_VOLCANO_TIERS))
+    is_owners = bool(binding_keys(from_owners))
     for wish in chain(_own(given, position), _kai(given, pod, position), _volcano(given)):
         yield replace(wish, spans_templates=is_owners and not wish.is_slice)
     selector = pod.spec.node_selector
@@ -151,6 +166,14 @@ def of_volcano_group(
             if policy.network_topology:
                 yield Wish(field, name=part, size=size, tiers=policy.network_topology)
             return
+
+
+def of_kai_group(name: str, wanted: TopologyConstraint | None) -> Iterator[Wish]:
+    if wanted and (wanted.required_topology_level or wanted.preferred_topology_level):
+        field = f"spec.topologyConstraint of its PodGroup {name}"
+        yield Wish(
+            field, wanted.required_topology_level, wanted.preferred_topology_level, tree=wanted.topology
+        )
 
 
 def of_kubernetes_group(name: str, constraints: SchedulingConstraints | None) -> Iterator[Wish]:

@@ -14,7 +14,7 @@ from typing import Any, ClassVar
 from fairhorn_shims.kube.gangs.base import Dialect, Gang, Surroundings
 from fairhorn_shims.kube.gangs.pod_groups.source import Source
 from fairhorn_shims.kube.objects import Pod, PriorityClass, Quantities
-from fairhorn_shims.kube.topology.wishes import NetworkTopology, SubGroupPolicy, inherited
+from fairhorn_shims.kube.topology.wishes import NetworkTopology, SubGroupPolicy, TopologyConstraint, inherited
 from fairhorn_shims.kubeapi import Informer, KubeObject, ObjectMeta, Refused, Resource, Struct, WorkQueue
 from fairhorn_shims.kubeapi.statusdiff import Status
 
@@ -32,6 +32,7 @@ class PodGroupSpec(Struct):
     priority_class_name: str = ""
     network_topology: NetworkTopology | None = None
     sub_group_policy: tuple[SubGroupPolicy, ...] = ()
+    topology_constraint: TopologyConstraint | None = None
 
 
 class PodGroup(KubeObject):
@@ -168,6 +169,19 @@ class PodGroups(Dialect):
     def _undecodable(self, metadata: ObjectMeta, problem: str) -> None:
         note = f"Fairhorn cannot read it: {problem}"
         self.around.context.events.record(self.resource, metadata, "InvalidPodGroup", note, warning=True)
+
+
+class ReadOnlyGroups(PodGroups):
+    """They name no queue of Fairhorn's, and nothing is written on them."""
+
+    def queue(self, group: PodGroup) -> str:
+        return ""
+
+    def status(self, *_: object) -> None:
+        return None
+
+    async def annotate(self, *_: object) -> None:
+        pass
 
 
 def counts(pods: Sequence[Pod]) -> dict[str, int]:

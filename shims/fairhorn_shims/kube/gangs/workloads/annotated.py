@@ -11,6 +11,7 @@ from fairhorn_shims.kube.gangs.workloads.gang import Membership
 from fairhorn_shims.kube.gangs.workloads.jobs import Job, Jobs
 from fairhorn_shims.kube.objects import Pod
 from fairhorn_shims.kube.translate.workloads import distinct_name
+from fairhorn_shims.kubeapi import ObjectMeta
 
 _GANG = "fairhorn/gang"
 _KAI_MIN = "kai.scheduler/batch-min-member"  # on the Job
@@ -29,8 +30,8 @@ class Annotated(Workloads):
     def membership(self, pod: Pod) -> Membership | None:
         meta = pod.metadata
         name, key, minimum = meta.annotations.get(_GANG, "").strip(), GANG_MIN, meta.annotations.get(GANG_MIN)
-        if minimum is None and (job := self.owner(pod)):
-            key, minimum = _KAI_MIN, job.metadata.annotations.get(_KAI_MIN)
+        if minimum is None and (job := self.owner(pod)) and (key := size_key(job.metadata)):
+            minimum = job.metadata.annotations[key]
         if not name and minimum is None:
             return None
         size, controller, obstacle = count(minimum or ""), meta.controller, None
@@ -45,13 +46,20 @@ class Annotated(Workloads):
             )
         whose = controller or meta
         run = name or distinct_name(whose.name, whose.uid)
-        return Membership(run, size=size, subjects=(whose.name,), obstacle=obstacle)
+        return Membership(
+            run, size=size, subjects=(whose.name,), obstacle=obstacle, is_by_controller=not name
+        )
 
     def owner(self, pod: Pod) -> Job | None:
         return self._jobs.get(owner_of(pod))
 
     def jobs_of(self, pods: Collection[Pod]) -> Iterable[Job]:
         return (job for uid in dict.fromkeys(map(owner_of, pods)) if (job := self._jobs.get(uid)))
+
+
+def size_key(job: ObjectMeta) -> str:
+    """The annotation by which a Job makes a gang of its pods. Empty if it has none."""
+    return next((key for key in (GANG_MIN, _KAI_MIN) if key in job.annotations), "")
 
 
 def count(text: str) -> int:

@@ -2,11 +2,11 @@
 
 import asyncio
 from abc import abstractmethod
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, ClassVar
 
 from fairhorn_shims.kube.gangs.base import Gang, GangKey, Surroundings
-from fairhorn_shims.kube.gangs.pod_groups.dialect import PodGroup, PodGroups
+from fairhorn_shims.kube.gangs.pod_groups.dialect import PodGroup, ReadOnlyGroups
 from fairhorn_shims.kube.gangs.workloads.gang import Membership, WorkloadGang
 from fairhorn_shims.kube.gangs.workloads.jobs import Job
 from fairhorn_shims.kube.objects import Pod
@@ -28,13 +28,14 @@ class _ImpliedGroups:
         return gang.implied_group if gang else None
 
 
-class Workloads(PodGroups):
-    """Its `resource` is the kind that owns the pods. It writes nothing."""
+class Workloads(ReadOnlyGroups):
+    """Its `resource` is the kind that owns the pods."""
 
     gang_type: ClassVar[type[WorkloadGang]] = WorkloadGang
 
     def __init__(self, around: Surroundings, owners: Informer[Any]) -> None:
-        self.resource = owners.resource
+        self.resource, self.owners = owners.resource, owners
+        self.listeners: list[Callable[[KubeObject | None, KubeObject | None], None]] = []
         self._groups = _ImpliedGroups(owners, self.prefix)
         self._followers: dict[tuple[str, str], set[WorkloadGang]] = {}
         super().__init__(around, self._groups)
@@ -76,6 +77,8 @@ class Workloads(PodGroups):
             waiting = (each.pod for each in pods.records.values() if not each.node)
             for pod in [pod for pod in waiting if self.owner(pod) is new]:
                 self.around.regroup(pod)
+        for listener in self.listeners:
+            listener(old, new)
 
     def owners_annotations(self, pod: Pod) -> Mapping[str, str]:
         return inherited(self.owner(pod))
@@ -94,12 +97,3 @@ class Workloads(PodGroups):
                 followers.remove(gang)
                 if not followers:
                     del self._followers[gang.namespace, subject]
-
-    def queue(self, group: PodGroup) -> str:
-        return ""
-
-    def status(self, *_: object) -> None:
-        return None
-
-    async def annotate(self, *_: object) -> None:
-        pass

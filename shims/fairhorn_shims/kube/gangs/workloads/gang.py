@@ -34,6 +34,7 @@ class Membership:
     """Why the pod is held, and the remedy."""
     splits: Literal["", "workload", "template"] = ""
     """What its stages divide. A leader alone counts as a divided template."""
+    is_by_controller: bool = False
 
     @property
     def name(self) -> str:
@@ -107,6 +108,10 @@ class WorkloadGang(PodGroupGang):
             remedy = "Have them all made at once, or require the level only of pods that are."
             return "the pods that it binds start in stages, each of which is a gang of its own", remedy
         return None
+
+    def is_of_one_controller(self, pod: Pod) -> bool:
+        membership = self._memberships.get(pod.metadata.uid)
+        return membership is not None and membership.is_by_controller
 
     async def step(self) -> None:
         if self._outdated:

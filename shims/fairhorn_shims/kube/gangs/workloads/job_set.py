@@ -9,6 +9,7 @@ import msgspec
 from fairhorn_contract.tags import RANK
 from fairhorn_shims.kube.gangs.base import Surroundings
 from fairhorn_shims.kube.gangs.successes import total
+from fairhorn_shims.kube.gangs.workloads.annotated import size_key
 from fairhorn_shims.kube.gangs.workloads.dialect import Workloads
 from fairhorn_shims.kube.gangs.workloads.gang import Membership, WorkloadGang
 from fairhorn_shims.kube.gangs.workloads.jobs import Job, Jobs
@@ -160,7 +161,9 @@ class JobSets(Workloads):
             template = job.template.spec.template or _PodTemplate()
             # A webhook may have chosen the scheduler.
             spec = msgspec.structs.replace(template.spec, scheduler_name=pod.spec.scheduler_name)
-            return self.around.outranked(self, Pod(template.metadata, spec))
+            return bool(size_key(job.template.metadata)) or self.around.outranked(
+                self, Pod(template.metadata, spec)
+            )
 
         role = pod.metadata.labels.get(_ROLE, "")
         return [job for job in job_set.stage_of(role) if job.name == role or not is_apart(job)]
