@@ -68,8 +68,9 @@ class Cluster:
     def call(self, command: str, *arguments: Any) -> Any:
         return self._measure(command, getattr(self.core, command), *arguments)
 
-    def app(self, app: str, queue: str = "a", gang: int = 0) -> str:
+    def app(self, app: str, queue: str = "a", gang: int = 0, total_cores: int = 0) -> str:
         tags = {"fairhorn/gang-min": str(gang)} if gang else {}
+        tags |= {"fairhorn/min-resources": json.dumps({"vcore": 1000 * total_cores})} if total_cores else {}
         self.call("add_application", "default", ApplicationSpec(app, f"root.{queue}", "user", tags=tags))
         return app
 
@@ -217,6 +218,30 @@ def releases_among_half_as_many_sizes_as_nodes(cluster: Cluster) -> Iterator[Non
     cluster.question("w0")
 
 
+def executors_pass_a_gang_that_has_reserved_every_node(cluster: Cluster) -> Iterator[None]:
+    drivers = [cluster.app(f"d{number}") for number in range(cluster.size // 5)]
+    for app in drivers:
+        cluster.ask(app, 1, 1)
+    cluster.run()
+    cluster.ask(cluster.app("gang", gang=cluster.size), 32, cluster.size)
+    cluster.run(5)
+    yield
+    for app in drivers:
+        cluster.ask(app, 4, 2)
+    cluster.run(30)
+    cluster.expect(drivers[-1], 3)
+
+
+def releases_while_admitted_applications_have_asks_that_are_stuck(cluster: Cluster) -> Iterator[None]:
+    cluster.ask(cluster.app("old"), 1, 10)
+    for number in range(cluster.size // 10):
+        cluster.ask(cluster.app(f"w{number}", total_cores=200), 33, 1)
+    yield
+    for number in range(10):
+        cluster.call("release", "default", "old", f"k{1 + number}")
+        cluster.run()
+
+
 def a_reload_under_a_backlog(cluster: Cluster) -> Iterator[None]:
     cluster.fill()
     for number in range(2 * cluster.size):
@@ -243,6 +268,8 @@ CASES: list[Case] = [
     asks_have_as_many_tests_as_are_allowed,
     a_fifth_as_many_new_spread_rules_as_nodes,
     releases_among_half_as_many_sizes_as_nodes,
+    executors_pass_a_gang_that_has_reserved_every_node,
+    releases_while_admitted_applications_have_asks_that_are_stuck,
     a_reload_under_a_backlog,
     the_application_that_fills_the_cluster_is_removed,
 ]

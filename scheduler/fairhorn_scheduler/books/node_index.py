@@ -107,6 +107,12 @@ class NodeIndex:
     def __iter__(self) -> Iterator[Node]:
         return (rank[2] for block in self._blocks for rank in block.ranks)
 
+    def in_order(self) -> Iterator[Node]:
+        """For a search, during which they may change."""
+        for block in self._blocks.copy():
+            self._meter.steps += len(block.ranks) // 2
+            yield from [rank[2] for rank in block.ranks]
+
     def add(self, node: Node) -> None:
         """Enter a node or, if its capacity changed, enter it again. A drained one only gets a rank."""
         self.remove(node)

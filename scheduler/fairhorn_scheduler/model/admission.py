@@ -11,6 +11,7 @@ from .resources import Amounts, amounts_of, shortfall
 
 if TYPE_CHECKING:
     from .clock import Timer
+    from .demand import Demand
     from .reservation import Reservation
 
 
@@ -30,6 +31,7 @@ class Admission:
         self.total = stand_in.shape.amounts
         self.is_granted = False
         self.has_preempted = False
+        self.found_no_node: set[Demand] = set()  # of its asks, when they were last tried
         self.tolerations: tuple[Toleration, ...] | None = None  # of the first ask
         self.timer: Timer | None = None
         self.turn = 0  # renewed when it takes up a hold, and when its first ask starts

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
+from itertools import chain
 from math import inf
 from typing import NamedTuple
 
@@ -48,7 +49,8 @@ class FreeNow:
         if asker and asker.app and asker.app.gang:
             own += [held for held in asker.app.reservations if held.awaits_asks]
         self._own = {node: None for held in own for node in held.nodes}
-        self._passed = [node for held in asker.passes for node in held.nodes] if asker else []
+        passed = [held.nodes for held in asker.passes if held.nodes] if asker else []
+        self._passed = passed[0] if len(passed) == 1 else dict.fromkeys(chain.from_iterable(passed))
         self._may_borrow = may_borrow(trial.partition, asker)
         self._index_judges = alone and not (self._own or self._passed or self._may_borrow)
 
@@ -77,9 +79,14 @@ class FreeNow:
     def own_nodes(self, trial: Trial, shape: Shape) -> list[Ranked]:
         return _in_order(trial, shape, self._own, Whose.OWN)
 
-    def borrowed_nodes(self, trial: Trial, shape: Shape) -> list[Ranked]:
-        held = trial.partition.ledger.held_nodes if self._may_borrow else self._passed
-        return _in_order(trial, shape, held, Whose.BORROWED)
+    def borrowed_nodes(self, trial: Trial, shape: Shape) -> Iterable[Ranked]:
+        """When a gang holds much of the cluster, its nodes are not sorted again for each ask that passes."""
+        partition = trial.partition
+        held = partition.ledger.held_nodes if self._may_borrow else self._passed
+        if 8 * len(held) < len(partition.nodes) or not held:
+            return _in_order(trial, shape, held, Whose.BORROWED)
+        nodes = (node for node in partition.index.in_order() if node in held and _has_free(node, shape))
+        return (Ranked(Load(Whose.BORROWED, node.rank[0]), node.id, node) for node in nodes)
 
     def total(self, costs: Sequence[Load]) -> Load:
         return max(costs)
@@ -105,8 +112,12 @@ class FreeNow:
         yield from self.borrowed_nodes(trial, shape)
 
 
+def _has_free(node: Node, shape: Shape) -> bool:
+    return covers(node.free, shape.amounts) and node.suits(shape)
+
+
 def _in_order(trial: Trial, shape: Shape, nodes: Iterable[Node], whose: Whose) -> list[Ranked]:
     nodes = list(nodes)
     trial.meter.steps += len(nodes) // 2
-    fitting = [node for node in nodes if covers(node.free, shape.amounts) and node.suits(shape)]
+    fitting = [node for node in nodes if _has_free(node, shape)]
     return sorted([Ranked(Load(whose, node.rank[0]), node.id, node) for node in fitting])

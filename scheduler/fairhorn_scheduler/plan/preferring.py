@@ -72,7 +72,7 @@ class Preferring:
     def _ranked(self, trial: Trial, shape: Shape) -> Iterator[Ranked]:
         taste = self._tastes[shape]
 
-        def in_order(entries: list[Ranked]) -> list[Ranked]:
+        def in_order(entries: Iterable[Ranked]) -> list[Ranked]:
             return sorted([taste.rank(trial, node, load) for load, _, node in entries])
 
         yield from in_order(self._free.own_nodes(trial, shape))

@@ -18,7 +18,7 @@ from ..messages import AppState, AskSpec
 from ..model.admission import Admission, StandIn
 from ..model.application import Application, Event
 from ..model.ask import Ask
-from ..model.demand import Job
+from ..model.demand import Group, Job
 from ..model.limit import Limit
 from ..model.node import Node
 from ..model.reservation import Asker, Holding, Reservation, Tier, by_node
@@ -30,6 +30,7 @@ from ..plan.free_now import FreeNow
 from ..plan.limits import blocking_limit, full_slot
 from ..plan.obstacles import lack_at
 from ..plan.packer import Plan
+from ..plan.start import find_start
 from ..plan.trial import Trial
 from .base import Commit, Policy, Review
 
@@ -115,12 +116,15 @@ class Admissions(Policy):
         touched = {held.app for node in changes.nodes for held in node.holds if held.tier is Tier.ADMISSION}
         self.partition.meter.steps += len(changes.nodes) + 2 * len(self._granted)
         for app, admission in list(self._granted.items()):
+            if app in changes.gangs or app in touched:
+                admission.found_no_node.clear()
             if app.order and (app in changes.gangs or changes.nodes or changes.limits):
-                yield from self._start_asks(app, admission)
+                yield from self._start_asks(app, admission, changes)
             if app in changes.gangs or app in touched or not (admission.hold and admission.hold.is_intact):
                 yield from self._follow(app, admission)
             if self._may_gain(app, changes):
                 yield from self._hold_the_rest(app, admission, only_if_more=True)
+            yield
 
     def wants_review(self) -> bool:
         return bool(self._oversized)
@@ -201,20 +205,38 @@ class Admissions(Policy):
             self.commit.reshape(stand_in, partition.shapes.total(admission.total, filter))
             partition.changes.gang_changed(stand_in.app)
 
-    def _start_asks(self, app: Application, admission: Admission) -> Steps[None]:
-        if (hold := admission.hold) is None:
+    def _start_asks(self, app: Application, admission: Admission, changes: Changes) -> Steps[None]:
+        groups = [rank.owner for rank in app.order if self._may_start(admission, rank.owner, changes)]
+        if (hold := admission.hold) is None or not groups:
             return
         queueing = self._queueing_for(hold)
         # Other holds move to the room that it leaves, or two could each hold half of the node that both need.
         others = [] if self._lacks.get(app) else [each.hold for each in self._granted.values()]
         with_others = queueing.union(filter(None, others)) - self._ahead_of(admission, hold)
-        for group in [rank.owner for rank in app.order]:
+        for group in groups:
             while admission.hold and group.is_in_line:
                 job, left = group.next_job(), dict(admission.total)
                 add(left, [item for item in app.used.items() if item[0] in left], -1)
                 passes = queueing if excess(left, job.demand.total) else with_others
-                if not (yield from self.try_to_start(job, job.asker()._replace(passes=passes))):
+                outcome = yield from find_start(self.partition, job, job.asker()._replace(passes=passes))
+                if not isinstance(outcome, Plan):
+                    admission.found_no_node.update([] if outcome.limit else [job.demand])
                     break
+                self.commit.start(outcome)
+
+    def _may_start(self, admission: Admission, group: Group, changes: Changes) -> bool:
+        """When hundreds of applications have an ask that is stuck, a release must not try them all."""
+        demand, had_no_node = group.lane.demand, group.lane.demand in admission.found_no_node
+        self.partition.meter.steps += 5 + len(changes.nodes)
+        shapes = demand.shapes()
+        if had_no_node and not (
+            any(covers(node.free, shape.amounts) for shape in shapes for node in changes.nodes)
+            or (changes.limits and (demand.limits or demand.spares))
+            or (changes.censuses and demand.censuses())
+        ):
+            return False
+        admission.found_no_node.discard(demand)
+        return not any(excess(limit.unused(), demand.least()) for limit in group.app.limits)
 
     def _ahead_of(self, admission: Admission, hold: Reservation) -> set[Reservation]:
         """A move, a lifted hold or a lowered maximum can leave a limit too small for all the holds at it."""

@@ -33,13 +33,15 @@ def lasting_work(partition: Partition, job: Job) -> Steps[str]:
     if not in_the_way:
         nodes = dict.fromkeys(node for _, node, _ in plan.assignments)
         in_the_way = [*plan.displaced, *(ask for node in nodes for ask in node.allocations)]
-    lasting = [
-        ask
-        for ask in in_the_way
-        if not (ask.foreign or ask.shape.required_node or patience.waits_for(ask))
-        and (ask in plan.displaced or any(name in wanted for name, _ in ask.shape.charge))
-    ]
-    names = phrases.some_of(map(phrases.with_application, lasting)) if lasting else ""
+    displaced, lasting = set(plan.displaced), []
+    for ask in in_the_way:
+        partition.meter.steps += 4
+        yield
+        if not (ask.foreign or ask.shape.required_node or patience.waits_for(ask)) and (
+            ask in displaced or any(name in wanted for name, _ in ask.shape.charge)
+        ):
+            lasting.append(phrases.with_application(ask))
+    names = phrases.some_of(lasting) if lasting else ""
     return names and f"it holds no room while it waits for work that is not expected to end: {names}"
 
 
