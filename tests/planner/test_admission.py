@@ -507,3 +507,12 @@ def test_a_restart_does_not_lengthen_the_hold(age, held_for):
         assert cluster.running("other") == 0
     cluster.wait(2)
     assert cluster.running("other") == 3
+
+
+@pytest.mark.parametrize("gpus", [4, 3])
+def test_before_its_asks_have_come_it_clears_one_node_and_not_a_part_of_each(gpus):
+    cluster = borrowed_in_full()
+    declare(cluster, "job", "root.a", gpu=gpus)
+    cluster.wait(60)
+    cluster.ask("job", gpu=gpus)
+    assert (len(cluster.preempted()), cluster.running("job")) == (gpus, 1)

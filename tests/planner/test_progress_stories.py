@@ -318,3 +318,22 @@ def test_an_ask_that_a_vacancy_keeps_from_its_headroom_is_not_said_to_be_in_line
     (reason,) = [each.reason for each in world.reader.reasons(["rival"]) if each]
     assert reason is not Reason.IN_LINE
     assert reason in [cause.reason for cause in explain(world.scheduler, "rival")[0].causes]
+
+
+def test_executors_that_pass_a_reservation_leave_a_lost_members_room_on_its_node_alone():
+    world = World()
+    for name in "abc":
+        world.node(name, gpu=4)
+    world.app("gang", gang=2)
+    for name, gpus in (("a", 4), ("c", 2)):
+        world.ask("gang", gpu=gpus, on=name, tags=OPEN_ENDED)
+    world.ask(world.app("spark"), gpu=2, on="b")
+    world.run(1)
+    world.ask(world.app("large"), gpu=4)
+    world.run(30)
+    world.lose("c")
+    world.ask("spark", 2, gpu=1)
+    world.run(60)
+    world.ask("gang", gpu=2)
+    world.run()
+    assert world.running("gang", "spark") == (2, 1)

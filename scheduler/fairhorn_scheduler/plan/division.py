@@ -4,7 +4,10 @@ It fits if the nodes have enough of each resource in sum. As far as it can, it t
 total's proportions, because cores on a node that has no memory left are of no use to an ask.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable
+from copy import copy
 from fractions import Fraction
 from itertools import chain
 from math import ceil
@@ -17,10 +20,12 @@ from ..model.node import Node
 from ..model.resources import Amounts, Resources, Room, add, amounts_of, covers, without_zeros
 from ..model.shape import Shape
 from ..model.steps import Steps
+from .cheapest import Cheapest
 from .chooser import Candidates, Chooser, Offer
 from .free_now import FreeNow
 from .packer import Packer, Packing, Plan
 from .trial import Trial, TrialAfterReleases
+from .victims import Cost, combined
 
 ANY_NODE = NodeFilter((), (Toleration(),))
 _PORTIONS_OF_A_NODE = 4
@@ -43,10 +48,19 @@ class Division:
                 )
         if isinstance(self._trial, TrialAfterReleases) and not (yield from self._take_for_known_asks()):
             return Refusal()
+        coarse = self._fork() if isinstance(self._chooser, Cheapest) else None
         yield from self._take_all(self._unheld)
-        yield from self._take_best_offers()
+        yield from self._take_best_offers(self._small_portions())
         yield from self._take_all(lambda node: self._chooser.most_room(self._trial, node))
-        return Refusal() if self._left else self._packing.plan()
+        if self._left:
+            return Refusal()
+        if coarse and coarse._left:
+            # Eight GPUs on one node suit asks of any size, so they are preferred if they cost no more.
+            yield from coarse._take_best_offers(coarse._fewest_nodes())
+            yield from coarse._take_all(coarse._unheld)
+            if not coarse._left and coarse._harm() <= self._harm():
+                return coarse._packing.plan()
+        return self._packing.plan()
 
     def as_much_as_fits(self) -> Steps[Plan]:
         yield from self._take_all(self._unheld)
@@ -122,17 +136,41 @@ class Division:
                     return
             yield
 
-    def _take_best_offers(self) -> Steps[None]:
-        """In portions that are small enough for the chooser to weigh one node against another."""
+    def _fork(self) -> Division:
+        fork = copy(self)
+        fork._packing, fork._left = self._packing.fork(), dict(self._left)
+        fork._trial = fork._packing.trial
+        return fork
+
+    def _harm(self) -> Cost:
+        return combined([offer.cost for _, offer in self._packing.taken])._replace(ages=())
+
+    def _small_portions(self) -> int:
+        """So many that the chooser can weigh one node against another."""
+        partition, capacity = self._partition, self._partition.ledger.capacity
+        share = max([amount / capacity.get(name, 1) for name, amount in self._left.items()], default=0)
+        return min(_MOST_PORTIONS, _PORTIONS_OF_A_NODE * ceil(share * max(1, len(partition.nodes))))
+
+    def _fewest_nodes(self) -> int:
+        nodes = self._partition.nodes.values()
+        self._trial.meter.steps += len(nodes) * len(self._left) // 8
+        return max(
+            -(-amount // max([1, *(node.capacity.get(name, 0) for node in nodes)]))
+            for name, amount in self._left.items()
+        )
+
+    def _take_best_offers(self, count: int) -> Steps[None]:
+        """In `count` equal portions."""
         if not self._left:
             return
-        partition, capacity = self._partition, self._partition.ledger.capacity
-        share = max(amount / capacity.get(name, 1) for name, amount in self._left.items())
-        count = min(_MOST_PORTIONS, _PORTIONS_OF_A_NODE * ceil(share * max(1, len(partition.nodes))))
         portion = self._shape({name: -(-amount // count) for name, amount in self._left.items()})
         ranking = yield from self._chooser.ranking(self._trial, portion)
         candidates = Candidates(self._trial, portion, self._chooser, ranking, None)
-        while covers(self._left, portion.amounts) and (offer := (yield from candidates.best())):
+        while self._left and (offer := (yield from candidates.best())):
+            if not covers(self._left, portion.amounts):  # portions are rounded up
+                rest = self._shape(self._left)
+                self._take(rest, self._chooser.offer(self._trial, rest, offer.node))
+                return
             self._take(portion, offer)
             candidates.reconsider([offer.node, *(each.node for each in offer.displaced if each.node)])
 
