@@ -10,11 +10,12 @@ RUNS_FOR = "soak/seconds"
 _STOP_SECONDS = 0.3
 
 
+def millicores_of(cpu):
+    return int(cpu.removesuffix("m")) if cpu.endswith("m") else 1000 * int(cpu)
+
+
 def millicores(pod):
-    return sum(
-        int(cpu.removesuffix("m")) if cpu.endswith("m") else 1000 * int(cpu)
-        for cpu in (each["resources"]["requests"]["cpu"] for each in pod["spec"]["containers"])
-    )
+    return sum(millicores_of(each["resources"]["requests"]["cpu"]) for each in pod["spec"]["containers"])
 
 
 def takes_room(pod):

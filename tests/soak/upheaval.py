@@ -10,7 +10,7 @@ from tests.cluster.builders import container, daemon_set, manifest, node
 from tests.cluster.waiting import eventually
 from tests.kube.bench import YK
 from tests.kube_gangs.workloads import plugins_group, task_group, volcano_group
-from tests.soak.machines import RUNS_FOR, unless_gone
+from tests.soak.machines import RUNS_FOR, millicores_of, unless_gone
 
 JOBS = "/apis/batch/v1/namespaces/default/jobs"
 _LEASE = "/apis/coordination.k8s.io/v1/namespaces/default/leases/fairhorn"
@@ -45,13 +45,16 @@ class Upheaval:
         cpu, size = choose([("500m", 8), ("500m", 4), ("1", 4), ("1", 2), ("2", 2)])
         labels = {"applicationId": name, "queue": choose(["root.owed", "root.capped"])}
         annotations = {RUNS_FOR: choose(["0.3", "1", "2"])}
+        total = {"minResources": {"cpu": f"{size * millicores_of(cpu)}m"}}
+        # As a training operator writes a group, and as the Spark operator does.
+        minimum = choose([{"minMember": size}, {"minMember": size, **total}, {"minMember": 1, **total}])
         match choose([None, None, None, "scheduler-plugins", "Volcano", "task groups"]):
             case "scheduler-plugins":
                 labels["scheduling.x-k8s.io/pod-group"] = name
-                await self._admin.create(plugins_group(name, size))
+                await self._admin.create(plugins_group(name, size) | {"spec": minimum})
             case "Volcano":
                 annotations["scheduling.k8s.io/group-name"] = name
-                await self._admin.create(volcano_group(name, size, queue=labels["queue"]))
+                await self._admin.create(volcano_group(name, size, queue=labels["queue"], **minimum))
             case "task groups":
                 annotations[YK + "task-group-name"] = "workers"
                 annotations[YK + "task-groups"] = json.dumps([task_group("workers", size, cpu)])
