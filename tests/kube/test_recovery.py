@@ -115,6 +115,30 @@ async def test_a_stopped_leader_finishes_its_binds_and_hands_over_at_once(kube, 
     await kube.all_bound_within_capacity()
 
 
+async def test_a_shim_that_stops_while_it_waits_for_the_scheduler_logs_no_error(kube, fairhorn):
+    address = free_address()
+    server = fairhorn("serve", "--grpc", address, "--http", "off")
+    shim = await kube.started("--scheduler", address)
+    server.kill()
+    await kube.until_logged(shim, "lost the scheduler; reconnecting")
+    await kube.create(pod("to-be-checked", labels={"queue": "root.default"}))
+    for _ in range(3):  # each takes half a second, and its queue is checked after one
+        await kube.seen_pods()
+    assert await shim.stop() == 0
+    assert "Traceback" not in shim.output
+
+
+async def test_a_leader_that_loses_its_lease_while_it_connects_logs_no_error(kube, proxy):
+    await kube.create(pod("to-be-checked", labels={"queue": "root.default"}))
+    shim = kube.start("--scheduler", free_address(), "--leader-elect", "--lease-seconds", "3", via=proxy)
+    await kube.until_logged(shim, "registering")
+    cut = proxy.fail("PUT", "/leases/", 503, times=None)
+    await eventually(lambda: proxy.watching("/pods$") == 0)
+    cut.lift()
+    await kube.until_logged(shim, "registering", count=2)
+    assert "Traceback" not in shim.output
+
+
 async def test_a_leader_cut_off_from_its_lease_stops_and_later_starts_afresh(kube, admin, proxy):
     await kube.create(node("a", {"cpu": "2"}))
     shim = await kube.started("--leader-elect", "--lease-seconds", "3", via=proxy)

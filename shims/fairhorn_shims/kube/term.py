@@ -90,7 +90,8 @@ class Term:
 
     async def run(self) -> None:
         context = self.context
-        async with asyncio.TaskGroup() as background:
+        # The client closes last, or whatever waits for the scheduler would fail as the term ends.
+        async with asyncio.TaskGroup() as connection, asyncio.TaskGroup() as background:
             for extension in context.extensions:
                 background.create_task(extension.run())
             await context.cluster.synced()
@@ -107,7 +108,9 @@ class Term:
                 pods=len(self.mirror.pods.records),
             )
             complaint = background.create_task(_complain_of_silence())
-            async with context.client, asyncio.TaskGroup() as workers:
+            connection.create_task(self._stay_connected(connected := asyncio.Event()))
+            await connected.wait()
+            async with asyncio.TaskGroup() as workers:
                 complaint.cancel()
                 for work in self._workers:
                     workers.create_task(work())
@@ -116,6 +119,11 @@ class Term:
                 log.info(
                     "observing" if context.options.observe else "scheduling", names=context.options.names
                 )
+
+    async def _stay_connected(self, connected: asyncio.Event) -> None:
+        async with self.context.client:
+            connected.set()
+            await asyncio.Future()
 
     async def _watch(self) -> None:
         async for fresh, response in self.context.client.watch(waiting=True, queues=True):
