@@ -23,7 +23,7 @@ from .model.limit import Limit
 from .model.node import Node
 from .model.queue import Queue
 from .model.reservation import Tier
-from .model.resources import Piece, Resources, add, total_of
+from .model.resources import Piece, Resources, add, covers, total_of
 from .model.topology import keys_of, path_of
 from .scheduler import Scheduler
 
@@ -142,6 +142,12 @@ def _index(partition: Partition) -> None:
         most_room = node.block.most_room if node.block else {}
         hidden = [name for name, most in most_room.items() if node.room.get(name, 0) > most]
         _same(f"the room on {node.id} that its block hides", hidden, [])
+    for shape, frontier in partition.index.frontiers.known.items():
+        before = [node for node in schedulable if node.rank < frontier.position and node.passes(shape.filter)]
+        fitting = {node for node in before if covers(node.room, shape.amounts)}
+        _same(
+            "the nodes that a frontier hides", fitting - partition.index.frontiers.in_view_of(frontier), set()
+        )
 
 
 def _applications(partition: Partition) -> None:

@@ -9,7 +9,7 @@ from random import Random
 from statistics import mean
 from types import FunctionType, ModuleType
 
-from fairhorn_scheduler.books import attributes, node_index, partition
+from fairhorn_scheduler.books import attributes, frontiers, node_index, partition
 from fairhorn_scheduler.checker import check
 from fairhorn_scheduler.model import node, terms
 from fairhorn_scheduler.policy import outlasting
@@ -32,6 +32,8 @@ partitions:
 """
 # Every bounded record is made small enough to be full within minutes.
 BOUNDS = [
+    (frontiers, "_MOST_CHANGES", 16),
+    (frontiers, "_MOST_SHAPES", 4),
     (partition, "_ENDED_APPLICATIONS_KEPT", 10),
     (terms, "_REMEMBERED_SPECS", 8),
     (node, "_REMEMBERED_VERDICTS", 4),

@@ -62,7 +62,7 @@ class Ledger:
         if node.holds:
             self._recount_room(node)
             partition.changes.node_changed(node)  # the start of what is held here may have moved
-        partition.index.update(node)
+        partition.index.update(node, shrank=True)
         if shape.peers:
             partition.peers.count(ask, shape.peers, node, 1)
         if terms.lasts or ask.leaving or ask.outlasted_since < inf:

@@ -7,7 +7,6 @@ node looks again only at the nodes that have changed.
 
 from bisect import bisect_left, insort
 from collections.abc import Callable, Hashable, Iterator, Mapping, Set
-from math import inf
 from sys import intern
 
 from ..config import PartitionConfig
@@ -17,6 +16,7 @@ from ..model.shape import Shape
 from ..model.steps import Meter
 from .attributes import Attributes
 from .bookings import Bookings
+from .frontiers import END, START, Frontiers, Position
 from .gpu_packing import GpuNode, is_spared, least_load
 from .peer_check import AS_IT_IS, reserved_against
 
@@ -100,6 +100,7 @@ class NodeIndex:
         self._attributes, self._meter = attributes, meter
         self._last_terms: tuple[tuple[str, float, int], ...] = ()
         self._blocks: list[Block] = []
+        self.frontiers = Frontiers(meter)
         self.moved: set[Node] | None = None  # kept only for the counts by domain, which empty it
         # _fences[i] is above every rank of block i, and at or below every rank of block i + 1.
         self._fences: list[tuple[float, str]] = []
@@ -125,8 +126,8 @@ class NodeIndex:
         self.packs_gpus |= node.gpus is not None
         self.update(node)
 
-    def update(self, node: Node) -> None:
-        """Put a node whose room changed in its new place."""
+    def update(self, node: Node, *, shrank: bool = False) -> None:
+        """Put a node whose room changed in its new place. `shrank` says that nothing else has happened."""
         if self.moved is not None:
             self.moved.add(node)
         block: Block | None = node.block
@@ -136,7 +137,10 @@ class NodeIndex:
         else:
             self.remove(node)
         node.refused = ()
-        rank = node.rank = (load_of(node, node.free), node.id, node)
+        load = load_of(node, node.free)
+        if self.frontiers.known and not (shrank and load >= node.rank[0]):
+            self.frontiers.note_change(node)
+        rank = node.rank = (load, node.id, node)
         if not node.schedulable:
             return
         if not self._blocks:
@@ -174,23 +178,44 @@ class NodeIndex:
 
         `sparing` says whether to pass over nodes on which it would strand GPUs; by default they come last.
         """
+        if self.packs_gpus:
+            start = least_load(shape, self._bookings), ""
+            if sparing is None:
+                return self._search(shape, start, True) or self._search(shape, start, False)
+            return self._search(shape, start, sparing)
+        if shape.need or shape.peers or shape.filter.nodes or not self._blocks:
+            return self._search(shape, START, bool(sparing))
+        first = self._blocks[0].ranks[0][2]
+        room = first.room
+        for name, amount in shape.amounts:
+            if room.get(name, 0) < amount:
+                break
+        else:
+            if not first.taints:
+                return first
+        frontier = self.frontiers.of(shape)
+        node = frontier.first_candidate()
+        if node is None and frontier.position is not END:
+            node = self._search(shape, frontier.position, False)
+            frontier.position = node.rank[:2] if node else END
+        return node
+
+    def _search(self, shape: Shape, start: Position, sparing: bool) -> Node | None:
+        """No node before `start` takes the shape."""
         test, blocks = None, self._blocks
         if self.packs_gpus or shape.need:
-            if sparing is None and self.packs_gpus:
-                return self.first_fit(shape, True) or self.first_fit(shape, False)
-            test = self._device_test(shape.plain, bool(sparing))
-            tested = _key(shape.plain, bool(sparing))
-            start = (least_load(shape, self._bookings) if self.packs_gpus else -inf,)
+            test, tested = self._device_test(shape.plain, sparing), _key(shape.plain, sparing)
+        if start is not START:
             blocks = blocks[bisect_left(self._fences, start) :]
         amounts, peers = shape.amounts, shape.peers
         matching = self._attributes.matching(shape.filter) if shape.filter.nodes else None
         if matching is not None and len(matching) <= _FEW_NODES:
-            roomy = self.with_room(shape, sparing=bool(sparing))
+            roomy = self.with_room(shape, sparing=sparing)
             return next((node for node in roomy if _admits(node, shape, matching, None)), None)
         # A miss holds for as long as every node that refused the shape, and has not changed, still would.
         key: Hashable = shape.sparing if sparing else shape
         if peers is not None:
-            key = shape, bool(sparing), sum([each.generation for each in peers.watched()])
+            key = shape, sparing, sum([each.generation for each in peers.watched()])
         plain = peers is None and matching is None and test is None
         for block in blocks:
             ranks, lacks_room = block.ranks, True  # as far as is known, every node of the block does
@@ -202,7 +227,7 @@ class NodeIndex:
                     continue
                 if miss is not None:
                     ranks, lacks_room = block.arrived_since(miss), False
-            for _, _, node in ranks[bisect_left(ranks, start) :] if test else ranks:
+            for _, _, node in ranks if start is START else ranks[bisect_left(ranks, start) :]:
                 if test and tested in node.refused:
                     lacks_room = False
                     continue

@@ -41,7 +41,7 @@ class AskIntake:
         self, application_id: str, key: str, spec: AskSpec, node_id: str, identity: Identity | None
     ) -> None:
         partition, commit = self._partition, self._commit
-        terms = self._reader.read(key, spec)
+        terms = self._reader.known.get(spec) or self._reader.read(key, spec)
         identity = identity or terms.identity
         if not 0 < len(key) <= bounds.MAX_NAME_CHARACTERS:
             raise Rejected(bounds.name_fault("an allocation", key))
@@ -128,7 +128,7 @@ class AskIntake:
         settings = app.queue.settings
         if terms.runtime < inf and node is None:
             terms.check_runtime(key, app.queue.path, settings)
-        if settings.runtime < inf or app.topology:
+        if settings.default_runtime < inf or settings.max_runtime < inf or app.topology:
             terms = self._reader.adapted(terms, settings, app.topology)
         ask = self._new_ask(key, terms, identity)
         ask.app = app

@@ -98,18 +98,18 @@ class Terms:
 class TermsReader:
     def __init__(self, shapes: Shapes) -> None:
         self._shapes = shapes
-        self._known: dict[AskSpec, Terms] = {}
+        self.known: dict[AskSpec, Terms] = {}
         self._characters = 0  # in their tags
         self._adapted: dict[tuple[Terms, float, Part | None], Terms] = {}
 
     def read(self, key: str, spec: AskSpec) -> Terms:
-        terms = self._known.get(spec)
+        terms = self.known.get(spec)
         if terms is None:
             self._characters += sum(map(len, spec.tags.values()))
-            if len(self._known) >= _REMEMBERED_SPECS or self._characters > _REMEMBERED_CHARACTERS:
-                self._known, self._adapted, self._characters = {}, {}, 0
+            if len(self.known) >= _REMEMBERED_SPECS or self._characters > _REMEMBERED_CHARACTERS:
+                self.known, self._adapted, self._characters = {}, {}, 0
             try:
-                terms = self._known[spec] = self._read(spec)
+                terms = self.known[spec] = self._read(spec)
             except ValueError as error:
                 raise Rejected(f"allocation {key!r}: {error}") from None
         return terms
