@@ -289,13 +289,15 @@ def _line(partition: Partition, line: Line) -> None:
             entries = found = list(contender.groups.values())
         _same(f"the order in {contender.tie}", contender.order, sorted(entry.rank or [] for entry in entries))
         _same(f"the lanes below {contender.tie}", contender.lanes, Counter(group.lane for group in found))
-        if found and contender.parent and ranks_are_current:
+        if found and contender.parent and ranks_are_current and contender.rank:
             rank = rank_of(
                 contender,
                 contender.parent,
                 contender.priority,
                 contender.scale.dominant_share(contender.used),
             )
+            if len(contender.parent.order) == 1 and (share_at := contender.parent.share_at) is not None:
+                rank[share_at] = contender.rank[share_at]  # a lone one's may lag
             _same(f"the rank of {contender.tie}", contender.rank, rank)
         return found
 

@@ -59,11 +59,10 @@ class QueueSettings:
     budget: Mapping[str, int] = field(default_factory=dict)  # amounts times seconds
     budget_period: Period = "month"
     half_life: float = 0.0  # zero is off
+    runtime: float = field(init=False)  # of work that declares none
 
-    @property
-    def runtime(self) -> float:
-        """Of work that declares none."""
-        return min(self.default_runtime, self.max_runtime)
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "runtime", min(self.default_runtime, self.max_runtime))
 
 
 @dataclass(frozen=True, slots=True)

@@ -107,13 +107,14 @@ class AskIntake:
         return partition.nodes[node_id]
 
     def _new_ask(self, key: str, terms: Terms, identity: Identity) -> Ask:
-        partition, now = self._partition, self._partition.clock.now
+        partition, created_at = self._partition, identity.created_at
         if partition.ask_count >= bounds.MAX_ASKS:
             raise Rejected(
                 f"allocation {key!r}: the partition has {bounds.MAX_ASKS} of them, which is the limit"
             )
         # An RM whose clock is ahead would otherwise put off every reservation and preemption by as much.
-        created_at = now if identity.created_at is None or identity.created_at > now else identity.created_at
+        if created_at is None or created_at > partition.clock.now:
+            created_at = partition.clock.now
         return Ask(key, terms, created_at, next(partition.numbers), identity)
 
     def _add(self, app: Application, key: str, terms: Terms, identity: Identity, node: Node | None) -> Ask:
@@ -128,7 +129,7 @@ class AskIntake:
         settings = app.queue.settings
         if terms.runtime < inf and node is None:
             terms.check_runtime(key, app.queue.path, settings)
-        if settings.default_runtime < inf or settings.max_runtime < inf or app.topology:
+        if settings.runtime < inf or app.topology:
             terms = self._reader.adapted(terms, settings, app.topology)
         ask = self._new_ask(key, terms, identity)
         ask.app = app

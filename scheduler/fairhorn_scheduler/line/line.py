@@ -113,8 +113,9 @@ class Line:
     def raise_shares(self, app: Application, amounts: Amounts) -> None:
         """Move an application and its queues back after an allocation. The hottest loop in the core."""
         for contender, parent in app.steps_up:
-            rank, share_at = contender.rank, parent.share_at
-            if rank is None or share_at is None:
+            order = parent.order
+            # A lone contender's share is put right when a second one comes.
+            if len(order) < 2 or (share_at := parent.share_at) is None or (rank := contender.rank) is None:
                 continue
             share, used, sizes = rank[share_at], contender.used, contender.scale.sizes
             try:
@@ -124,13 +125,9 @@ class Line:
                         share = part
             except (KeyError, ZeroDivisionError):
                 share = contender.scale.dominant_share(used)
-            order = parent.order
-            if len(order) == 1:
-                rank[share_at] = share
-            else:
-                del order[0 if order[0] is rank else bisect_left(order, rank)]
-                rank[share_at] = share
-                insort(order, rank)
+            del order[0 if order[0] is rank else bisect_left(order, rank)]
+            rank[share_at] = share
+            insort(order, rank)
 
     def lower_shares(self, app: Application) -> None:
         """Note a release. Many often come at once, so `catch_up` moves each contender once for all."""
@@ -152,6 +149,9 @@ class Line:
         """Work out afresh where a contender and the queues above it stand."""
         self._resume.clear()
         while (parent := contender.parent) is not None:
+            if contender.rank is None and len(parent.order) == 1 and parent.share_at is not None:
+                lone = parent.order[0].owner
+                parent.order[0][parent.share_at] = lone.scale.dominant_share(lone.used)
             if contender.rank is not None:
                 del parent.order[bisect_left(parent.order, contender.rank)]
                 del parent.priorities[bisect_left(parent.priorities, contender.priority)]

@@ -130,15 +130,18 @@ class Commands:
         return bool(app.ugi.user) and not app.ugi.groups and self.resolves_groups(app.partitionName)
 
     def _allocations(self, batch: AllocationBatch, outcome: Outcome) -> None:
-        submit, read = self._scheduler.submit, self._specs.read
+        submit, read, known = self._scheduler.submit, self._specs.read, self._specs.known.get
         written, partition = "", bare_partition(self._rm_id, "")
         for ask, tags, terms in zip(batch.allocations, batch.tags, batch.terms, strict=True):
             key, app_id = ask.allocationKey, ask.applicationID
             if (name := ask.partitionName) != written:
                 written, partition = name, bare_partition(self._rm_id, name)
             try:
-                spec, identity = read(key, tags, terms)
-                submit(partition, app_id, key, spec, ask.nodeID, identity)
+                if tags or (spec := known(terms)) is None:
+                    spec, identity = read(key, tags, terms)
+                    submit(partition, app_id, key, spec, ask.nodeID, identity)
+                else:
+                    submit(partition, app_id, key, spec, ask.nodeID)
             except Rejected as error:
                 outcome.reject(partition, key, error, app_id)
         for release in batch.releases:

@@ -66,15 +66,18 @@ def encode_outcome(kind: Kind, outcome: Outcome) -> Iterator[Part]:
 
 def encode_decisions(rm_id: str, decisions: Sequence[Decision]) -> Iterator[Part]:
     """Each stream gets its decisions in the order in which they were made."""
-    allocations: list[Any] = [each for each in decisions if type(each) is not StateChanged]
-    for which, run in groupby(allocations, type):
+    changes: list[Any] = []
+    allocations: list[tuple[type, list[Any]]] = []
+    for which, run in groupby(decisions, type):
+        if which is not StateChanged and not (allocations and allocations[-1][0] is which):
+            allocations.append((which, []))
+        (changes if which is StateChanged else allocations[-1][1]).extend(run)
+    for which, some in allocations:
         if which is Placed:
-            yield from _parts(Kind.ALLOCATION, Section.NEW, _placements(run))
+            yield from _parts(Kind.ALLOCATION, Section.NEW, _placements(some))
         else:
-            yield from _parts(Kind.ALLOCATION, Section.RELEASED, [_release(rm_id, each) for each in run])
-    if len(allocations) < len(decisions):
-        updates = [_update(each) for each in decisions if type(each) is StateChanged]
-        yield from _parts(Kind.APPLICATION, Section.UPDATES, updates)
+            yield from _parts(Kind.ALLOCATION, Section.RELEASED, [_release(rm_id, each) for each in some])
+    yield from _parts(Kind.APPLICATION, Section.UPDATES, [_update(each) for each in changes])
 
 
 def encode_override(app: ApplicationView, override: Override, now: float) -> Iterator[Part]:

@@ -53,7 +53,7 @@ class _SentIdentity(Identity):
 
 class SpecCache:
     def __init__(self) -> None:
-        self.known: dict[tuple[bytes, TermTags], AskSpec] = {}
+        self.known: dict[bytes | tuple[bytes, TermTags], AskSpec] = {}  # by terms, with their tags if any
         self._bytes = 0
 
     def read(self, key: str, tags: bytes, terms: bytes) -> tuple[AskSpec, Identity | None]:
@@ -65,7 +65,7 @@ class SpecCache:
                 if len(sent) > MAX_TAGS or len(tags) > MAX_TAG_CHARACTERS:
                     check_tags(read_map(sent))
                 identity, shared = _SentIdentity(sent, tags), term_tags(sent)
-            return self.known.get((terms, shared)) or self._add(key, terms, shared), identity
+            return self.known.get(_key(terms, shared)) or self._add(key, terms, shared), identity
         except DecodeError:
             raise Rejected(f"allocation {key!r} is not a valid si.v1.Allocation") from None
         except ValueError as error:
@@ -75,13 +75,17 @@ class SpecCache:
         ask = si.Allocation.FromString(terms)
         # Go writes a map in a new order each time.
         ordered = ask.SerializeToString(deterministic=True)
-        spec = self.known.get((ordered, tags)) or _spec_of(key, ask, dict(tags))
+        spec = self.known.get(_key(ordered, tags)) or _spec_of(key, ask, dict(tags))
         self._bytes += _ENTRY_BYTES + 3 * (len(terms) + sum([len(text) for _, text in tags]))
         if self._bytes > _CACHE_BYTES:
             self.known.clear()
             self._bytes = 0
-        self.known[terms, tags] = self.known[ordered, tags] = spec
+        self.known[_key(terms, tags)] = self.known[_key(ordered, tags)] = spec
         return spec
+
+
+def _key(terms: bytes, tags: TermTags) -> bytes | tuple[bytes, TermTags]:
+    return (terms, tags) if tags else terms
 
 
 def _spec_of(key: str, ask: si.Allocation, tags: Mapping[str, str]) -> AskSpec:
