@@ -3,6 +3,7 @@ from importlib import import_module
 
 _SUITES = [
     "service",
+    "everything",
     "hard_cases",
     "long_steps",
     "devices",

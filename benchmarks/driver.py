@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+import time
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
@@ -9,11 +10,12 @@ from typing import TypeVar
 
 import grpc
 
+from fairhorn_contract.tags import CREATION_TIME
 from fairhorn_proto import si_pb2 as si
 from fairhorn_proto.si_pb2_grpc import SchedulerStub
 
 from .processes import Child, child, free_address
-from .workloads import GPU_NODE, NODE, Job, Workload
+from .workloads import GPU_NODE, NODE, Job, Workload, pod_tags
 
 _RM = "benchmark"
 _Item = TypeVar("_Item")
@@ -31,7 +33,14 @@ def _resource(amounts: dict[str, int]) -> si.Resource:
 def ask_requests(jobs: list[Job], size: int = 1000) -> list[bytes]:
     sizes = {job.id: _resource(job.each) for job in jobs}
     asks = [
-        si.Allocation(allocationKey=f"{job.id}-{n}", applicationID=job.id, resourcePerAlloc=sizes[job.id])
+        si.Allocation(
+            allocationKey=f"{job.id}-{n}",
+            applicationID=job.id,
+            resourcePerAlloc=sizes[job.id],
+            allocationTags=pod_tags(job.id, n) | {CREATION_TIME: f"{time.time():.6f}"}
+            if job.as_pods
+            else None,
+        )
         for job in jobs
         for n in range(job.count)
     ]

@@ -17,6 +17,10 @@ class Child:
         user, system = (self._proc / "stat").read_text().rsplit(") ", 1)[1].split()[11:13]
         return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
+    def loop_seconds(self) -> float:
+        """The CPU time of its main thread alone."""
+        return int((self._proc / "schedstat").read_text().split()[0]) / 1e9
+
     def peak_mib(self) -> int:
         (kib,) = re.findall(r"VmHWM:\s*(\d+)", (self._proc / "status").read_text())
         return int(kib) >> 10

@@ -13,7 +13,7 @@ import grpc
 
 from .driver import Driver, ask_requests, driving, in_batches
 from .report import print_table
-from .workloads import Workload, crowded, flat, tenants, with_waiting_gangs
+from .workloads import Workload, as_pods, crowded, flat, tenants, with_waiting_gangs
 
 _ROUNDS = 5
 _POLLED = ["/ws/v1/partition/default/applications/active", "/ws/v1/partition/default/nodes"]
@@ -110,6 +110,7 @@ async def run() -> None:
     plain, limited = tenants(1), tenants(1, limited=True)
     cases: dict[str, Callable[[], Awaitable[Speed]]] = {
         "floor": lambda: burst(plain, floor=True),
+        "pods": lambda: burst(as_pods(plain)),
         "flat": lambda: burst(flat(1)),
         "tenants": lambda: burst(plain),
         "diverse": lambda: burst(tenants(1, shapes=2000)),

@@ -4,6 +4,8 @@ import json
 import random
 from dataclasses import dataclass, field, replace
 
+from fairhorn_contract import tags
+
 GIB = 1 << 30
 NODE = {"vcore": 32_000, "memory": 128 * GIB, "pods": 110}
 GPU_NODE = {**NODE, "gpu": 8}
@@ -18,6 +20,7 @@ class Job:
     count: int
     user: str = "user"
     tags: dict[str, str] = field(default_factory=dict)
+    as_pods: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,28 @@ def configuration(queues: list[dict[str, object]], node_order: str = "fair") -> 
 
 def _request(vcore: int, memory: int) -> dict[str, int]:
     return {"vcore": vcore, "memory": memory, "pods": 1}
+
+
+def pod_tags(app: str, number: int) -> dict[str, str]:
+    """Those that the Kubernetes shim gives a Spark executor, but for its creation time."""
+    labels = {
+        "spark-app-selector": app,
+        "spark-role": "executor",
+        "spark-exec-id": str(number),
+        "spark-version": "4.0.0",
+    }
+    tolerate = [
+        {"key": f"node.kubernetes.io/{key}", "effect": "NoExecute"} for key in ("not-ready", "unreachable")
+    ]
+    return {
+        tags.POD_NAMESPACE: "spark",
+        tags.POD_NAME: f"{app}-exec-{number}",
+        tags.GRACE_PERIOD: "30s",
+        tags.CONSTRAINTS: json.dumps(
+            {"version": 1, "labels": labels | {"@namespace": "spark"}, "tolerate": tolerate}
+        ),
+        **{tags.POD_LABEL_PREFIX + key: value for key, value in labels.items()},
+    }
 
 
 def flat(scale: float) -> Workload:
@@ -65,6 +90,10 @@ def tenants(scale: float, *, limited: bool = False, shapes: int = 12) -> Workloa
     ]
     rng.shuffle(jobs)
     return Workload(config, int(5000 * scale), jobs)
+
+
+def as_pods(workload: Workload) -> Workload:
+    return replace(workload, jobs=[replace(job, as_pods=True) for job in workload.jobs])
 
 
 def with_waiting_gangs(workload: Workload, count: int = 500) -> Workload:
