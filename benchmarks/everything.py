@@ -45,7 +45,7 @@ def _config(nodes: int) -> str:
         "fairhorn.budget": f"{GPU}={nodes * 100}h",
     }
     teams: list[dict[str, object]] = [{"name": f"t{n}", "properties": properties} for n in range(_TEAMS)]
-    owed = {"resources": {"guaranteed": {GPU: nodes}}, "properties": {"preemption.delay": "1s"}}
+    owed = {"resources": {"guaranteed": {GPU: nodes * 2}}, "properties": {"preemption.delay": "1s"}}
     return configuration([*teams, {"name": "serving", **owed}], "gpupacking")
 
 
@@ -78,7 +78,7 @@ class Tenants:
             racks = json.dumps({"levels": ["block", "rack"], "required": "rack"})
             app = replace(app, tags={tags.GANG_MIN: str(size), tags.TOPOLOGY: racks})
         else:
-            size, gpus, app = 4, 2, replace(app, queue="root.serving")
+            size, gpus, app = 4, 8, replace(app, queue="root.serving")
         self._client.put_application(app)
         resources = {
             "vcore": cores * 1000,
