@@ -158,6 +158,16 @@ def _applications(partition: Partition) -> None:
     )
     asks = len(partition.foreign) + sum(len(app.asks) for app in partition.apps.values())
     _same("the number of asks", partition.ask_count, asks)
+    listed = [
+        ask
+        for each in (partition.foreign, *(a.asks for a in partition.apps.values()))
+        for ask in each.values()
+    ]
+    _same(
+        "the number of identities",
+        partition.identity_count,
+        sum(a.identity is not a.terms.identity for a in listed),
+    )
     for app in partition.apps.values():
         placed, waiting = list(app.allocations()), list(app.waiting_asks())
         _same_amounts(f"the usage of {app.id}", app.used, _total(placed))

@@ -16,6 +16,7 @@ _NEVER = 2**31 - 1
 _LEAST_GROWTH_BLOCKS = 200_000
 # Roughly. An error only moves a collection forward or back, by a share of the live state.
 _ASK_BLOCKS = 4
+_IDENTITY_BLOCKS = 4
 _NODE_BLOCKS = 25
 _APPLICATION_BLOCKS = 40
 
@@ -42,7 +43,10 @@ class _Collector:
         managers = self._registry.managers.values() if self._registry else ()
         sizes = [partition.size() for rm in managers for partition in rm.scheduler.reader.partitions()]
         return sum(
-            size.asks * _ASK_BLOCKS + size.nodes * _NODE_BLOCKS + size.applications * _APPLICATION_BLOCKS
+            size.asks * _ASK_BLOCKS
+            + size.identities * _IDENTITY_BLOCKS
+            + size.nodes * _NODE_BLOCKS
+            + size.applications * _APPLICATION_BLOCKS
             for size in sizes
         )
 

@@ -5,6 +5,7 @@ import weakref
 
 import pytest
 
+from fairhorn_contract.tags import CREATION_TIME, POD_NAME
 from fairhorn_server import garbage, tune_garbage_collector
 from tests.server.harness import ask, eventually
 
@@ -20,8 +21,9 @@ def full_collections(monkeypatch):
     gc.unfreeze()
 
 
+@pytest.mark.parametrize("as_pods", [False, True])
 async def test_a_burst_causes_no_full_collection_and_wiping_it_does(
-    server, rm, full_collections, monkeypatch
+    as_pods, server, rm, full_collections, monkeypatch
 ):
     # Leave out what other tests have left in this process.
     blocks, before = garbage.sys.getallocatedblocks, garbage.sys.getallocatedblocks()
@@ -31,7 +33,11 @@ async def test_a_burst_causes_no_full_collection_and_wiping_it_does(
     await rm.start(slots=20_000)
     stream = rm.allocations()
     for batch in range(20):
-        await stream.exchange(allocations=[ask(f"{batch}-{n}") for n in range(1000)])
+        keys = [f"{batch}-{n}" for n in range(1000)]
+        tags = [{POD_NAME: key, CREATION_TIME: str(batch + 1)} if as_pods else {} for key in keys]
+        await stream.exchange(
+            allocations=[ask(key, allocationTags=its) for key, its in zip(keys, tags, strict=True)]
+        )
     assert not full_collections
     wiped = weakref.ref(server.registry.managers["rm"].scheduler.partitions["default"])
     await stream.close()

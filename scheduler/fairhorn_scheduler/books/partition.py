@@ -54,6 +54,7 @@ class Partition:
         self.rejected: deque[EndedApplication] = deque(maxlen=_ENDED_APPLICATIONS_KEPT)
         self.foreign: dict[str, Ask] = {}
         self.ask_count = 0
+        self.identity_count = 0  # of the asks that do not share the one in their terms
         self.reservations: dict[Reservation, None] = {}  # senior first
 
         self.shapes = Shapes()

@@ -57,6 +57,8 @@ class Committer:
             partition.peers.enrol(ask)
         listing[ask.key] = ask
         partition.ask_count += 1
+        if ask.identity is not ask.terms.identity:
+            partition.identity_count += 1
         if ask.terms.topology:
             join_parts(ask)
             partition.changes.member_moved(ask)
@@ -64,6 +66,8 @@ class Committer:
     def delist(self, ask: Ask, listing: dict[str, Ask]) -> None:
         del listing[ask.key]
         self.partition.ask_count -= 1
+        if ask.identity is not ask.terms.identity:
+            self.partition.identity_count -= 1
         if ask.terms.topology:
             self.partition.changes.member_moved(ask)
             leave_parts(ask)

@@ -28,6 +28,7 @@ class PartitionSize(Struct, frozen=True, kw_only=True):
     nodes: int
     applications: int  # live ones
     asks: int  # waiting, placed and foreign
+    identities: int  # the asks that have one of their own
 
 
 class PartitionView(Struct, frozen=True, kw_only=True):

@@ -67,7 +67,10 @@ class PartitionReader:
         """Takes no time, unlike `summary`."""
         partition = self._partition
         return PartitionSize(
-            nodes=len(partition.nodes), applications=len(partition.apps), asks=partition.ask_count
+            nodes=len(partition.nodes),
+            applications=len(partition.apps),
+            asks=partition.ask_count,
+            identities=partition.identity_count,
         )
 
     def advice(self) -> str:
