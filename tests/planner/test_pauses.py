@@ -10,7 +10,8 @@ from tests.planner.oracle import packing
 
 
 @pytest.mark.parametrize("preemption", [False, True], ids=["polite", "preempting"])
-@pytest.mark.parametrize("seed", seeds(4))
+# In 1006 a gang has the headroom of one limit when its patience runs out for the work at the next.
+@pytest.mark.parametrize("seed", sorted({*seeds(4), 1006}))
 def test_nothing_is_overfilled_or_forgotten(seed, preemption):
     churn = Churn(seed, endless=0.2, upsets=True, preemption=preemption)
     world, rng = churn.world, random.Random(seed)

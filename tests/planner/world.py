@@ -283,6 +283,7 @@ class World:
     def run_out(self):
         """Until nothing more can happen, or for years. The scheduler's timers are served ever later."""
         span = HOUR
+        self.run()  # an interrupted scheduler may have work to do, and no timer yet
         while self.now < START + FOR_EVER and (self._agenda or self.scheduler.next_deadline()):
             self.run(span, least_step=span / 50)
             span *= 3

@@ -22,6 +22,8 @@ from ..base import Commit, Policy, Review, Sweep
 from .recovery import Recovery
 from .round import OVERTAKEN_AFTER_SECONDS, RESERVE_AFTER_SECONDS, Round, may_reserve
 
+_REPLAN_SECONDS = 60.0
+
 
 class Reservations(Policy):
     def __init__(self, partition: Partition, line: Line, commit: Commit) -> None:
@@ -30,6 +32,7 @@ class Reservations(Policy):
         self._beyond_cap: set[Reservation] = set()
         self._next_for_slot: dict[Limit, Job] = {}  # at each full `maxapplications`
         self._confirmed_at = (-1, -1)  # the versions of the nodes and of the outlook
+        self._replan_at = 0.0  # for those that hold no nodes
         self._in_order, self._by_age = Sweep(partition), Sweep(partition)
 
     def arrived(self, ask: Ask) -> None:
@@ -78,10 +81,13 @@ class Reservations(Policy):
         """A plan that can no longer come true is made afresh. If there is none, the job holds nothing."""
         versions = self.partition.nodes_version, self.partition.outlook_version
         has_changed, self._confirmed_at = versions != self._confirmed_at, versions
+        # Patience runs out with time alone, also for work that is not in the way of the headroom held so far.
+        if is_time := (now := self.partition.clock.now) >= self._replan_at:
+            self._replan_at = now + _REPLAN_SECONDS
         for job in self._holders():
             held = job.reservation
             if held is None or not (
-                has_changed or (held.nodes and any(s.peers for s in job.demand.shapes()))
+                has_changed or (any(s.peers for s in job.demand.shapes()) if held.nodes else is_time)
             ):
                 continue
             plan = (yield from round.soonest(job).confirm(held)) if held.nodes and may_reserve(job) else None
