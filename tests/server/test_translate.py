@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from fairhorn_proto import si_pb2 as si
 from fairhorn_scheduler import ApplicationSpec, Scheduler, load_config
-from fairhorn_scheduler.messages import AskSpec, Placed
+from fairhorn_scheduler.messages import AskSpec, Placed, Released, Termination
 from fairhorn_server.translate.commands import Commands
 from fairhorn_server.translate.requests import Kind, decode
 from fairhorn_server.translate.responses import encode_decisions
@@ -64,6 +64,21 @@ def test_a_placement_echoes_its_ask(sent):
         assert (
             echo(Placed("default", named.applicationID, named.allocationKey, named.nodeID, each, 0.0)) == sent
         )
+
+
+@settings(derandomize=True, deadline=None, max_examples=30, database=None)
+@given(names, names, st.sampled_from(Termination), st.text(max_size=5))
+def test_a_release_is_written_as_protobuf_would(app, key, termination, message):
+    (part,) = encode_decisions("rm", [Released("p", app, key, termination, message, {}, False, "n", 0.0)])
+    assert list(si.AllocationResponse.FromString(part.data).released) == [
+        si.AllocationRelease(
+            partitionName="[rm]p",
+            applicationID=app,
+            allocationKey=key,
+            terminationType=int(termination),
+            message=message,
+        )
+    ]
 
 
 def test_like_asks_share_a_spec_whatever_the_order_of_their_maps():

@@ -114,7 +114,7 @@ class Soonest:
                 if not ask.foreign and ask.app.order and ask in ask.app.drivers():
                     most.take(ask.shape.amounts)
         shared = self._count_others(chain(node.holds, reserved_against(node, shape)), self._own)
-        distance = self._distance(room, shape, node) + len(displaced)
+        distance = self._distance(room, shape, node, room.lack(shape.amounts)) + len(displaced)
         return Offer(Wait(shared, until, not most.fits(booked.amounts), distance), node, displaced, booked)
 
     def _when(self, trial: Trial, booked: Shape, node: Node, lack: Resources) -> float:
@@ -151,21 +151,21 @@ class Soonest:
         if not (node.schedulable and covers(node.capacity, shape.amounts)):
             return None
         room, bookings = self._behind_the_assumed(Room(node.free), node), self._partition.bookings
-        until = self._forecast.when_on(node, room.lack(shape.amounts))
-        if not bookings.may_fit(shape, node, room):
+        lack = room.lack(shape.amounts)
+        until = self._forecast.when_on(node, lack)
+        if shape.need and not bookings.may_fit(shape, node, room):
             if not bookings.could_ever_fit(shape, node):
                 return None
             until = max(until, self._forecast.next_release_on(node))
         shared = self._count_others(node.holds, None) if node.holds else 0
-        return Wait(shared, until, False, self._distance(room, shape, node))
+        return Wait(shared, until, False, self._distance(room, shape, node, lack))
 
     def _behind_the_assumed(self, room: Room, node: Node) -> Room:
         if self._standing is None:
             room.take(self._forecast.assumed_at(node).items())
         return room
 
-    def _distance(self, room: Room, shape: Shape, node: Node) -> float:
-        lack = room.lack(shape.amounts)
+    def _distance(self, room: Room, shape: Shape, node: Node, lack: Resources) -> float:
         amounts = sum([lack[name] / amount for name, amount in shape.amounts if name in lack])
         return amounts + self._partition.bookings.gap(shape, node, room)
 

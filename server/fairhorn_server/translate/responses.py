@@ -8,7 +8,16 @@ from typing import Any, NamedTuple
 
 from fairhorn_contract.overrides import ANNOUNCEMENT
 from fairhorn_proto import si_pb2 as si
-from fairhorn_scheduler import ApplicationView, Decision, Devices, Override, Placed, Released, StateChanged
+from fairhorn_scheduler import (
+    ApplicationView,
+    Decision,
+    Devices,
+    Override,
+    Placed,
+    Released,
+    StateChanged,
+    Termination,
+)
 
 from ..limits import RESPONSE_BYTES
 from .commands import Outcome
@@ -110,12 +119,12 @@ class _Heads(dict[int, bytes]):
         return self._tag + _varint(length)
 
 
-_HEADS = _Heads(1), _Heads(8), _Heads(9)
+_HEADS = {field: _Heads(field) for field in (1, 2, 6, 8, 9)}
 
 
 def _placements(run: Iterable[Placed]) -> list[bytes]:
     """Written as bytes, which is several times quicker than building a message for each."""
-    items, (first, eighth, ninth) = [], _HEADS
+    items, first, eighth, ninth = [], _HEADS[1], _HEADS[8], _HEADS[9]
     for placed in run:
         key, node, app = placed.key.encode(), placed.node_id.encode(), placed.application_id.encode()
         spec = placed.spec
@@ -134,15 +143,20 @@ def _device_tags(devices: Devices) -> bytes:
 
 
 def _release(rm_id: str, released: Released) -> bytes:
-    response = si.AllocationResponse()
-    response.released.add(
-        partitionName=f"[{rm_id}]{released.partition}",
-        applicationID=released.application_id,
-        allocationKey=released.key,
-        terminationType=si.TerminationType.ValueType(released.termination),
-        message=shorten(released.message),
-    )
-    return response.SerializeToString()
+    second, sixth, app, key = _HEADS[2], _HEADS[6], released.application_id.encode(), released.key.encode()
+    reason = _reason(rm_id, released.partition, released.termination, released.message)
+    # AllocationRelease's fields 2 and 6, inside AllocationResponse's field 2.
+    body = b"".join((second[len(app)], app, sixth[len(key)], key, reason))
+    return second[len(body)] + body
+
+
+@lru_cache(maxsize=16)
+def _reason(rm_id: str, partition: str, termination: Termination, message: str) -> bytes:
+    return si.AllocationRelease(
+        partitionName=f"[{rm_id}]{partition}",
+        terminationType=si.TerminationType.ValueType(termination),
+        message=shorten(message),
+    ).SerializeToString()
 
 
 def _update(change: StateChanged) -> bytes:
