@@ -5,13 +5,17 @@
 
 import asyncio
 import json
+import multiprocessing
 import random
 import sys
 import tempfile
+import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
+from multiprocessing.sharedctypes import Synchronized
 
 import grpc
 
@@ -125,34 +129,44 @@ class Tenants:
             await asyncio.sleep(_QUIET_SECONDS)
 
 
-async def _probe(address: str, server: Child, steps: list[float]) -> None:
-    """The CPU time that the server's loop spends while a health check waits. It runs in its own thread."""
+def _probe(address: str, server: Child, longest: "Synchronized[float]") -> None:
+    """Keeps the most CPU time that the server's loop has spent while one health check waited."""
     with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
         check: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(
             "/grpc.health.v1.Health/Check"
         )
-
-        def once() -> float:
-            before = server.loop_seconds()
-            check(b"")
-            return server.loop_seconds() - before
-
         while True:
-            steps.append(await asyncio.to_thread(once))
-            await asyncio.sleep(0.05)
+            before = server.loop_seconds()
+            check(b"", wait_for_ready=True)
+            spent = server.loop_seconds() - before
+            with longest.get_lock():
+                longest.value = max(longest.value, spent)
+            time.sleep(0.05)
 
 
-async def measure(nodes: int, address: str, server: Child) -> list[list[str]]:
-    rows, steps, jobs = [], list[float](), round(nodes * _JOBS_PER_NODE)
+@contextmanager
+def _probing(address: str, server: Child) -> Iterator["Synchronized[float]"]:
+    """In a process of its own, or the client's pauses would count as the server's."""
+    context = multiprocessing.get_context("spawn")
+    longest = context.Value("d", 0.0)
+    process = context.Process(target=_probe, args=(address, server, longest))
+    process.start()
+    try:
+        yield longest
+    finally:
+        process.kill()
+        process.join()
+
+
+async def measure(nodes: int, address: str, server: Child, longest: "Synchronized[float]") -> list[list[str]]:
+    rows, jobs = [], round(nodes * _JOBS_PER_NODE)
     async with Client(address, "benchmark", config=_config(nodes)) as client, asyncio.TaskGroup() as tasks:
         for number in range(nodes):
             client.put_node(_node(number))
         await client.flush()
+        await asyncio.sleep(_QUIET_SECONDS)  # for the probe to start
         tenants = Tenants(client)
-        side = [
-            tasks.create_task(each)
-            for each in (tenants.follow(), tenants.watch(), _probe(address, server, steps))
-        ]
+        side = [tasks.create_task(tenants.follow()), tasks.create_task(tenants.watch())]
 
         async def fill() -> None:
             tenants.submit_some(jobs, serving=0)
@@ -165,13 +179,15 @@ async def measure(nodes: int, address: str, server: Child) -> list[list[str]]:
 
         for phase in (fill, churn):
             tenants.counts.clear()
-            steps.clear()
+            longest.value = 0.0
             start = server.cpu_seconds()
             await phase()
             await tenants.until_quiet()
             placed, preempted = tenants.counts["placed"], tenants.counts["preempted"]
             each = (server.cpu_seconds() - start) / placed * 1e6
-            figures = [f"{n:,.0f}" for n in (placed, preempted, each, max(steps) * 1000, server.peak_mib())]
+            figures = [
+                f"{n:,.0f}" for n in (placed, preempted, each, longest.value * 1000, server.peak_mib())
+            ]
             rows.append([phase.__name__, f"{nodes:,}", *figures])
         for task in side:
             task.cancel()
@@ -184,8 +200,11 @@ def main(sizes: Sequence[int] = (500, 5000)) -> None:
         with tempfile.TemporaryDirectory() as folder:
             address = free_address()
             flags = ["--grpc", address, "--http", free_address(), "--history", f"{folder}/history.db"]
-            with child(sys.executable, "-m", "fairhorn_cli", "serve", *flags) as server:
-                rows += asyncio.run(measure(nodes, address, server))
+            with (
+                child(sys.executable, "-m", "fairhorn_cli", "serve", *flags) as server,
+                _probing(address, server) as longest,
+            ):
+                rows += asyncio.run(measure(nodes, address, server, longest))
     header = ["Phase", "Nodes", "Placed", "Preempted", "CPU µs per placement", "Longest step, ms", "Peak MiB"]
     print_table(header, sorted(rows, key=lambda row: row[0] != "fill"))
 
