@@ -214,6 +214,15 @@ def test_a_replay_restores_the_hold_in_any_order(tags):
     assert cluster.running("job", "other") == (4, 0)
 
 
+def test_one_whose_time_is_up_still_takes_the_rest_of_its_replay():
+    cluster = Cluster()
+    cluster.node("n", gpu=2)
+    declare(cluster, "job", tags={"fairhorn/admitted": "true"}, timeout=1, gpu=2)
+    cluster.wait(100)
+    cluster.ask("job", gpu=1, node="n")
+    assert cluster.states["job"] == ["Accepted", "Running"]
+
+
 def test_older_and_more_urgent_ones_are_admitted_first():
     cluster = Cluster()
     for app, age, priority in (("young", 1.25, 0), ("old", 1.5, 0), ("urgent", 0, 7)):

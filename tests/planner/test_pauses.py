@@ -5,6 +5,7 @@ import random
 import pytest
 
 from tests.core.chance import seeds
+from tests.core.cluster import Cluster, config, queue
 from tests.planner.jobs import Churn
 from tests.planner.oracle import packing
 
@@ -24,3 +25,18 @@ def test_nothing_is_overfilled_or_forgotten(seed, preemption):
         found = packing(world, world.waiting(app), world.placed(), needed)
         assert not found, f"{app} waits for ever, though {found} fits; room is held for {world.holders()}"
     assert not world.holders(), "room is held for ever"
+
+
+@pytest.mark.parametrize("pause", range(1, 12))
+def test_nobody_is_evicted_for_an_ask_that_is_withdrawn_at_any_pause(pause):
+    cluster = Cluster(config(queue("a", guaranteed={"gpu": "1"}), queue("b")))
+    cluster.node("n", gpu=1)
+    for app, path in (("borrower", "root.b"), ("owed", "root.a")):
+        cluster.app(app, path)
+        cluster.ask(app, gpu=1)
+    cluster.scheduler.advance(cluster.now + 60)
+    for _ in range(pause):
+        cluster.scheduler.schedule(1)
+    cluster.scheduler.take_decisions()
+    cluster.release("owed", "owed-0")
+    assert (cluster.preempted(), list(cluster.state.reservations)) == ([], [])

@@ -175,12 +175,7 @@ class Admissions(Policy):
         if ends_at < clock.now:
             self._end(app)
         else:
-            admission.timer = clock.call_at(ends_at, lambda: self._time_out(app))
-
-    def _time_out(self, app: Application) -> None:
-        self._end(app)
-        if not app.asks:
-            self.commit.transition(app, Event.IDLE)
+            admission.timer = clock.call_at(ends_at, lambda: self._end(app))
 
     def _end(self, app: Application) -> None:
         if (admission := self._waiting.pop(app, None) or self._granted.pop(app, None)) is None:

@@ -57,7 +57,7 @@ class Drivers(Policy):
             started = False
             if review.has_come(job.since + PASS_AFTER_SECONDS):
                 for passes in dict.fromkeys([blocking[job.app], stuck]):
-                    if not started and (group.lane, passes) not in refused:
+                    if job.is_in_line and not started and (group.lane, passes) not in refused:
                         started = yield from self.try_to_start(job, job.asker()._replace(passes=passes))
                         refused.update([] if started else [(group.lane, passes)])
             if not started:

@@ -68,6 +68,8 @@ class Preemption(Policy):
         for group, job in walk(self.line.root, lanes, enter, lambda group: group not in passed_over):
             self.partition.meter.steps += 20
             yield
+            if not job.is_in_line:  # a command came during the pause
+                continue
             app, lane = job.app, group.lane
             delay = 0.0 if job.demand.is_pinned else app.queue.settings.preemption_delay
             is_like_others = not (app.placed or app.was_preempted or (app.stand_in and app.asks))
