@@ -118,10 +118,13 @@ class Policy:
 
     def try_to_start(self, job: Job, asker: Asker | None = None) -> Steps[bool]:
         """Out of turn. A refusal parks nothing."""
+        was_in_line = job.is_in_line
         outcome = yield from find_start(self.partition, job, asker)
-        if isinstance(outcome, Plan):
-            self.commit.start(outcome)
-        return isinstance(outcome, Plan)
+        # An ask may have been resized during a pause, and the plan would be for what it was.
+        if not isinstance(outcome, Plan) or was_in_line != job.is_in_line:
+            return False
+        self.commit.start(outcome)
+        return True
 
     # An ask's life
 
