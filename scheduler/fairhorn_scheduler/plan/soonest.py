@@ -13,7 +13,7 @@ from ..model.ask import Ask
 from ..model.demand import Job
 from ..model.node import Node
 from ..model.reservation import Reservation, Tier
-from ..model.resources import Resources, Room, UnlimitedRoom, covers, excess
+from ..model.resources import Resources, Room, UnlimitedRoom, covers, excess, shortfall
 from ..model.shape import Shape
 from ..model.steps import Steps
 from .chooser import Offer, Ranked, Rankings
@@ -150,6 +150,10 @@ class Soonest:
     def _least_wait(self, shape: Shape, node: Node) -> Wait | None:
         if not (node.schedulable and covers(node.capacity, shape.amounts)):
             return None
+        if self._standing and not (shape.need or shape.pieces or node.holds):  # most nodes, most of the time
+            lack = shortfall(node.free, shape.amounts)
+            distance = sum([amount / shape.by_name[name] for name, amount in lack.items()])
+            return Wait(0, self._forecast.when_on(node, lack), False, distance)
         room, bookings = self._behind_the_assumed(Room(node.free), node), self._partition.bookings
         lack = room.lack(shape.amounts)
         until = self._forecast.when_on(node, lack)
