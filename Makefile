@@ -5,7 +5,8 @@ PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11; do \
 	done; echo $$name)
 VENV ?= .venv
 TESTS ?= tests
-WORKERS ?= 2
+# Many tests wait for a timer or a server, so there is one more than two cores would suggest.
+WORKERS ?= 3
 
 BIN := $(VENV)/bin
 LOCK := requirements.lock
