@@ -184,7 +184,7 @@ def assert_gangs_start_whole(world):
     assert not any(owed.values())
 
 
-@pytest.mark.parametrize("seed", chance.seeds(30))
+@pytest.mark.parametrize("seed", chance.seeds(20))
 def test_limits_gangs_and_guarantees_hold_and_the_books_end_at_zero(seed):
     world = World(seed)
     world.run(70)

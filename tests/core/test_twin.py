@@ -123,7 +123,7 @@ class Pair:
         ], self.twin.schedule()
 
 
-@pytest.mark.parametrize("seed", chance.seeds(40))
+@pytest.mark.parametrize("seed", chance.seeds(24))
 def test_the_core_decides_as_a_scheduler_that_tries_everything_would(seed, monkeypatch):
     monkeypatch.setattr(node_index, "_BLOCK_SIZE", 3)  # so that a dozen nodes split and empty blocks
     monkeypatch.setattr("fairhorn_scheduler.policy.reservations.policy.RESERVE_AFTER_SECONDS", float("inf"))

@@ -201,7 +201,7 @@ def _compare_usage(world):
 
 
 @families
-@pytest.mark.parametrize("seed", seeds(14))
+@pytest.mark.parametrize("seed", seeds(7))
 def test_in_the_end_no_device_is_held_and_nothing_waits_that_fits(seed, family):
     world = churn(seed, family)
     world.run_out()

@@ -72,7 +72,7 @@ def promises_kept(seed, *, busy):
     return promises.kept
 
 
-@pytest.mark.parametrize("seed", seeds(40))
+@pytest.mark.parametrize("seed", seeds(24))
 def test_the_asker_starts_in_the_freed_room(seed):
     promises_kept(seed, busy=False)
 

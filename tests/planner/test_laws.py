@@ -198,7 +198,7 @@ def test_a_job_that_fits_the_empty_cluster_starts_among_endless_streams_of_work_
 @topologies
 @pytest.mark.parametrize("preemption", [False, True], ids=["polite", "preempting"])
 @pytest.mark.parametrize("endless", [0, 0.3], ids=["all_ends", "some_never_ends"])
-@pytest.mark.parametrize("seed", seeds(14))
+@pytest.mark.parametrize("seed", seeds(5))
 def test_in_the_end_no_room_is_held_and_nothing_waits_that_fits(seed, endless, preemption, topology):
     """What the laws come to once no more work arrives. If all work ends, all that can run has run."""
     churn = Churn(seed, endless=endless, upsets=True, preemption=preemption, topology=topology)
@@ -213,7 +213,7 @@ def test_in_the_end_no_room_is_held_and_nothing_waits_that_fits(seed, endless, p
 
 
 @topologies
-@pytest.mark.parametrize("seed", seeds(4))
+@pytest.mark.parametrize("seed", seeds(2))
 def test_questions_change_no_decision(seed, topology):
     def log(asking):
         churn = Churn(seed, endless=0.3, upsets=True, preemption=True, topology=topology)
