@@ -1,6 +1,7 @@
 """Commands arrive, and time passes, while the scheduler is in the middle of a search."""
 
 import random
+from itertools import count
 
 import pytest
 
@@ -8,6 +9,7 @@ from tests.core.chance import seeds
 from tests.core.cluster import Cluster, config, queue
 from tests.planner.jobs import Churn
 from tests.planner.oracle import packing
+from tests.planner.world import World
 
 
 @pytest.mark.parametrize("preemption", [False, True], ids=["polite", "preempting"])
@@ -40,3 +42,43 @@ def test_nobody_is_evicted_for_an_ask_that_is_withdrawn_at_any_pause(pause):
     cluster.scheduler.take_decisions()
     cluster.release("owed", "owed-0")
     assert (cluster.preempted(), list(cluster.state.reservations)) == ([], [])
+
+
+def executor_behind_a_reservation(world):
+    world.ask(world.app("spark"), gpu=1, originator=True)
+    world.run()
+    world.ask(world.app("large"), gpu=4)
+    world.run(5)
+    (executor,) = world.ask("spark", gpu=1)
+    world.run(19)
+    world.scheduler.advance(world.now + 2)
+    return executor
+
+
+def executor_of_a_total(world):
+    world.ask(world.app("spark", tags={"fairhorn/min-resources": '{"gpu": 4}'}), gpu=1)
+    world.run(5)
+    return world.ask("spark", gpu=1)[0]
+
+
+def ask_tied_to_a_node(world):
+    world.ask(world.app("daemon"), gpu=1)
+    world.run(5)
+    return world.ask("daemon", gpu=1, tied_to="n")[0]
+
+
+@pytest.mark.parametrize("story", [executor_behind_a_reservation, executor_of_a_total, ask_tied_to_a_node])
+def test_an_ask_that_outgrows_its_limit_at_any_pause_does_not_start_out_of_turn(story):
+    for pause in count(1):
+        world = World(queue("default", max={"gpu": 4}))
+        world.node("n", gpu=16)
+        ask = story(world)
+        world.interrupt_after = lambda pause=pause: pause
+        world.run()
+        if ask.node:
+            break
+        world.resend(ask, gpu=4)
+        world.interrupt_after = None
+        world.run(5)
+        assert not ask.node
+    assert pause > 1

@@ -214,6 +214,8 @@ class Admissions(Policy):
                 add(left, [item for item in app.used.items() if item[0] in left], -1)
                 passes = queueing if excess(left, job.demand.total) else with_others
                 outcome = yield from find_start(self.partition, job, job.asker()._replace(passes=passes))
+                if not job.is_in_line:  # resized during a pause
+                    continue
                 if not isinstance(outcome, Plan):
                     admission.found_no_node.update([] if outcome.limit else [job.demand])
                     break
