@@ -44,6 +44,7 @@ class Entitlement:
     may_straddle = False  # take a whole gang although that leaves its queue below its guarantee
     spared_app: Application | None = None
     under: tuple[Limit, ...] = ()  # victims must be under all of these
+    owed: tuple[Queue, ...] = ()  # see `owed_queues`
 
     def __init__(self, key: Hashable) -> None:
         self.key = key  # equal for entitlements that choose the same victims
@@ -151,7 +152,7 @@ class ForQueue(Entitlement):
         owed: tuple[Queue, ...],
         under: tuple[Limit, ...] = (),
     ) -> None:
-        self._leaf, self._priority, self._owed = app.queue, priority, owed
+        self._leaf, self._priority, self.owed = app.queue, priority, owed
         self._wanted = tuple(name for name, _ in total)
         self._was_preempted = app.was_preempted
         self.under = under
@@ -168,12 +169,12 @@ class ForQueue(Entitlement):
 
         So would three that each have a guarantee in what the next needs, unless a victim loses the benefit.
         """
-        is_owed = any(name in queue.guaranteed for queue in self._owed for name in contested)
+        is_owed = any(name in queue.guaranteed for queue in self.owed for name in contested)
         return self._was_preempted or not is_owed
 
     def is_owed_by(self, leaf: Queue) -> bool:
         own_side = self._leaf.apart_from(leaf)
-        return bool(own_side) and own_side[-1] in self._owed
+        return bool(own_side) and own_side[-1] in self.owed
 
     def _reach(self, leaf: Queue) -> Reach | Barrier:
         if leaf.path == self._leaf.path and not leaf.settings.preempt_within:

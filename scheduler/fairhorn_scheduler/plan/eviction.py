@@ -10,7 +10,8 @@ from ..model.ask import Ask
 from ..model.demand import Job
 from ..model.limit import Limit
 from ..model.node import Node
-from ..model.reservation import Reservation, Tier, by_node
+from ..model.queue import Queue
+from ..model.reservation import Reservation, Standing, Tier, by_node
 from ..model.resources import Amounts, Room, covers, shortfall
 from ..model.shape import Shape
 from ..model.steps import Steps
@@ -21,6 +22,7 @@ from .devices import Leeway, leeway_of
 from .entitlement import Entitlement, ForQueue, ForRequiredNode, owed_queues
 from .few_victims import improve
 from .free_now import FreeNow
+from .own_queue import waiting_for_others
 from .packer import Packer, Plan, replay
 from .promised import Promised
 from .search import pack
@@ -29,6 +31,8 @@ from .victims import Eviction, Gangs, interchangeable
 
 _REMEMBERED_FAILURES = 16
 _MOST_CHARGES = 32
+
+Passes = frozenset[Reservation]
 
 
 class EvictionSearch:
@@ -44,6 +48,8 @@ class EvictionSearch:
         # The sizes of single asks that found no victims. Nor will any that is as large in every resource.
         self._failures: dict[Hashable, list[Amounts]] = {}
         self._promised = Promised(partition)
+        self._waiting_for_others: dict[Queue, list[Reservation]] = {}
+        self._passes: dict[tuple[Queue, Standing], Passes] = {}
 
     def note(self, nomination: Reservation) -> None:
         self._promised.note(nomination)
@@ -57,21 +63,40 @@ class EvictionSearch:
 
     def find(self, job: Job) -> Steps[Plan | None]:
         """Its `displaced` may be empty. Whether the job may preempt yet is for the caller to judge."""
-        members = self._choices_of_members(job)
-        for each, total in ((some, charge) for some in members for charge in self.charges_of(some)):
-            if (entitlement := self.entitlement_of(each, total=total)) is None:
-                continue
-            trial = self.trial_for(each, entitlement)
-            self._set_charge(trial, each, total)
-            blocking = tuple(limit for limit in job.app.limits if trial.lack_under(limit, total))
-            if any(limit.kind != "queue" or each.demand.is_pinned for limit in blocking):
-                continue
-            # Victims under the limits that bind make room on a node and under those limits at once.
-            for tried in filter(
-                None, [self.entitlement_of(each, blocking, total) if blocking else None, entitlement]
-            ):
-                if plan := (yield from self._find(each, tried, trial, blocking)):
-                    return plan
+        failed = []
+        for each, total, entitlement in self.grounds_of(job):
+            if plan := (yield from self.find_on(each, total, entitlement, Passes())):
+                return plan
+            failed.append((each, total, entitlement))
+        # Room that its own queue has reserved is the last resort.
+        for each, total, entitlement in failed:
+            passes = yield from self._giving_way(each, entitlement)
+            if passes and (plan := (yield from self.find_on(each, total, entitlement, passes))):
+                return plan
+        return None
+
+    def grounds_of(self, job: Job) -> Iterator[tuple[Job, Amounts, Entitlement]]:
+        """Each choice of members and charge that gives the job a right to preempt."""
+        for each in self._choices_of_members(job):
+            for total in self.charges_of(each):
+                if entitlement := self.entitlement_of(each, total=total):
+                    yield each, total, entitlement
+
+    def find_on(
+        self, job: Job, total: Amounts, entitlement: Entitlement, passes: Passes
+    ) -> Steps[Plan | None]:
+        """On one of its grounds, and as if the reservations that it `passes` were not there."""
+        trial = self._trial_for(job, entitlement, passes)
+        self._set_charge(trial, job, total)
+        blocking = tuple(limit for limit in job.app.limits if trial.lack_under(limit, total))
+        if any(limit.kind != "queue" or job.demand.is_pinned for limit in blocking):
+            return None
+        # Victims under the limits that bind make room on a node and under those limits at once.
+        for tried in filter(
+            None, [self.entitlement_of(job, blocking, total) if blocking else None, entitlement]
+        ):
+            if plan := (yield from self._find(job, tried, trial, blocking)):
+                return plan
         return None
 
     def charges_of(self, job: Job) -> list[Amounts]:
@@ -96,7 +121,27 @@ class EvictionSearch:
             return None
         return ForQueue(app, demand.standing.priority, total, owed, under)
 
-    def trial_for(self, job: Job, entitlement: Entitlement) -> TrialAfterReleases:
+    def holds(self, job: Job, plan: Plan, total: Amounts | None = None) -> Steps[bool]:
+        """Whether all of the job fits once the plan's victims, and all that is being freed, have gone."""
+        entitlement = self.entitlement_of(job, total=total or plan.total) or self.entitlement_of(job)
+        entitlement = entitlement or ForRequiredNode(0, job.app)
+        passes = self._passes.get((entitlement.owed[0], job.demand.standing)) if entitlement.owed else None
+        return (yield from fits_after(self._trial_for(job, entitlement, passes or Passes()), plan, total))
+
+    def _giving_way(self, job: Job, entitlement: Entitlement) -> Steps[Passes]:
+        if not entitlement.owed:
+            return Passes()
+        key = queue, standing = entitlement.owed[0], job.demand.standing
+        if queue not in self._waiting_for_others:
+            self._waiting_for_others[queue] = yield from waiting_for_others(self._partition, queue)
+        if key not in self._passes:
+            waiting = self._waiting_for_others[queue]
+            self._partition.meter.steps += len(waiting)
+            self._passes[key] = Passes(held for held in waiting if not held.standing.outranks(standing))
+        passes = self._passes[key]
+        return Passes() if len(passes) == 1 and job.reservation in passes else passes
+
+    def _trial_for(self, job: Job, entitlement: Entitlement, passes: Passes) -> TrialAfterReleases:
         def displaces(held: Reservation) -> bool:
             return isinstance(entitlement, ForQueue) and entitlement.is_owed_by(held.app.queue)
 
@@ -104,14 +149,8 @@ class EvictionSearch:
         def keeps(held: Reservation) -> Collection[str]:
             return self._promised.guaranteed_in(held, job.app.queue) if held.tier is Tier.ADMISSION else ()
 
-        asker = job.asker().without_backfill()
+        asker = job.asker().without_backfill()._replace(passes=passes)
         return TrialAfterReleases(self._partition, asker, job.demand, displaces, keeps)
-
-    def holds(self, job: Job, plan: Plan, total: Amounts | None = None) -> Steps[bool]:
-        """Whether all of the job fits once the plan's victims, and all that is being freed, have gone."""
-        entitlement = self.entitlement_of(job, total=total or plan.total) or self.entitlement_of(job)
-        entitlement = entitlement or ForRequiredNode(0, job.app)
-        return (yield from fits_after(self.trial_for(job, entitlement), plan, total))
 
     def _set_charge(self, trial: TrialAfterReleases, job: Job, total: Amounts) -> None:
         """The job may be charged `total`, and more only of what has headroom and no guarantee."""
@@ -139,11 +178,9 @@ class EvictionSearch:
         shape, total = job.asks[0].shape, trial.total
         is_special = shape.peers or shape.need or trial.leeway or job.asks[0].terms.topology
         is_plain = not (job.demand.is_gang or job.reservation or is_special)
-        failures = (
-            self._failures.setdefault((entitlement.key, shape.filter, shape.required_node), [])
-            if is_plain
-            else []
-        )
+        passes = Passes(trial.asker.passes if trial.asker else ())
+        key = entitlement.key, shape.filter, shape.required_node, passes
+        failures = self._failures.setdefault(key, []) if is_plain else []
         if any(covers(dict(total), failed) for failed in failures):
             return None
         entitlement, gangs, evictable = yield from self._prepare(job, entitlement, trial)
