@@ -1107,6 +1107,7 @@ class Application(_message.Message):
     ALLOCATIONS_FIELD_NUMBER: _builtins.int
     WAITING_ASKS_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
+    WORKLOAD_FIELD_NUMBER: _builtins.int
     OVERRIDE_FIELD_NUMBER: _builtins.int
     EXACT_ALLOCATED_FIELD_NUMBER: _builtins.int
     EXACT_PENDING_FIELD_NUMBER: _builtins.int
@@ -1120,6 +1121,8 @@ class Application(_message.Message):
     waiting_asks: _builtins.int
     reason: Global___Reason.ValueType
     """Why its first waiting ask waits."""
+    workload: _builtins.str
+    """Where its ID is one that nobody chose, what its owner calls it, such as `ml/job/train`. Only a shim sets this."""
     @_builtins.property
     def allocated(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]: ...
     @_builtins.property
@@ -1144,13 +1147,14 @@ class Application(_message.Message):
         allocations: _builtins.int = ...,
         waiting_asks: _builtins.int = ...,
         reason: Global___Reason.ValueType = ...,
+        workload: _builtins.str = ...,
         override: Global___Override | None = ...,
         exact_allocated: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         exact_pending: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["override", b"override"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocated", b"allocated", "allocations", b"allocations", "exact_allocated", b"exact_allocated", "exact_pending", b"exact_pending", "id", b"id", "override", b"override", "partition", b"partition", "pending", b"pending", "queue", b"queue", "reason", b"reason", "state", b"state", "submitted_at", b"submitted_at", "user", b"user", "waiting_asks", b"waiting_asks"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocated", b"allocated", "allocations", b"allocations", "exact_allocated", b"exact_allocated", "exact_pending", b"exact_pending", "id", b"id", "override", b"override", "partition", b"partition", "pending", b"pending", "queue", b"queue", "reason", b"reason", "state", b"state", "submitted_at", b"submitted_at", "user", b"user", "waiting_asks", b"waiting_asks", "workload", b"workload"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

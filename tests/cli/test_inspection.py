@@ -170,6 +170,15 @@ def test_apps_can_be_narrowed(script):
     assert [line.split()[0] for line in result.stdout.splitlines()] == ["APPLICATION", "wanted"]
 
 
+def test_apps_shows_the_workload_beside_a_generated_id(script):
+    generated = admin.Application(id="gang:train:1a2b3c4d", workload="ml/job/train")
+    result = script(["apps"], "ListApplications", admin.ListApplicationsResponse(applications=[generated]))
+    assert [line.split()[:2] for line in result.stdout.splitlines()] == [
+        ["APPLICATION", "WORKLOAD"],
+        ["gang:train:1a2b3c4d", "ml/job/train"],
+    ]
+
+
 @pytest.mark.parametrize("output", ["table", "json"])
 def test_names_stay_text(script, output):
     name = "[bold]x[/]\x1b[2J\n\u202e\x9b"

@@ -79,3 +79,19 @@ async def test_a_workload_is_found_by_its_kind_and_name_in_its_own_namespace_onl
             assert await found(f"default/{name}") == expected
             with pytest.raises(grpc.aio.AioRpcError, match="NOT_FOUND"):
                 await found(f"other/{name}")
+
+
+async def test_the_list_of_applications_names_the_workload_of_a_generated_id(kube):
+    address = free_address()
+    pods = [
+        owned_by(pod("train-0", annotations={"fairhorn/gang-min": "1"}), "Job", "train"),
+        pod("lone", labels={"applicationId": "chosen"}),
+    ]
+    await kube.create(node("a", {"cpu": "4"}), *pods)
+    await kube.started("--admin", address)
+    for each in pods:
+        await kube.bound(each)
+    async with grpc.aio.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
+        listed = (await AdminStub(channel).ListApplications(pb.ListRequest())).applications
+    workloads = {each.id.partition(":")[0]: each.workload for each in listed}
+    assert workloads == {"gang": "default/job/train", "chosen": ""}

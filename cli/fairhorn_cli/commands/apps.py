@@ -24,7 +24,7 @@ def apps(
 ) -> None:
     """List the applications, and why each one waits.
 
-    PLACED and WAITING count allocations and asks.
+    PLACED counts allocations.
 
     Examples:
       fairhorn apps

@@ -114,6 +114,7 @@ def application_table(applications: Sequence[admin.Application], now: float) -> 
         [
             application.partition if several else "",
             application.id,
+            application.workload,
             application.queue,
             application.user or "-",
             application.state,
@@ -129,6 +130,7 @@ def application_table(applications: Sequence[admin.Application], now: float) -> 
     header = [
         "PARTITION",
         "APPLICATION",
+        "WORKLOAD",
         "QUEUE",
         "USER",
         "STATE",
@@ -139,7 +141,7 @@ def application_table(applications: Sequence[admin.Application], now: float) -> 
         "USES",
         "OPERATOR",
     ]
-    return table(header, rows, optional=["PARTITION", "OPERATOR"])
+    return table(header, rows, optional=["PARTITION", "WORKLOAD", "OPERATOR"])
 
 
 def _parent(queue: admin.Queue) -> str:

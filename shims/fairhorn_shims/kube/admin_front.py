@@ -69,9 +69,13 @@ class _Front(AdminServicer, HistoryServicer):
     async def ListApplications(
         self, request: admin.ListRequest, context: Call
     ) -> admin.ListApplicationsResponse:
-        return await self._forward(
+        page = await self._forward(
             lambda stub: stub.ListApplications, request, context, admin.ListApplicationsResponse
         )
+        names = (await self._term(context)).names
+        for application in page.applications:
+            application.workload = names.workload(application.id)
+        return page
 
     async def ListAllocations(
         self, request: admin.ListAllocationsRequest, context: Call

@@ -76,6 +76,12 @@ class Names(Extension):
 
         return _REPEATED.sub(r"\1", _WORD.sub(shown, text))
 
+    def workload(self, application_id: str) -> str:
+        """Empty if its user chose the ID."""
+        app = self._mirror.applications.by_id.get(application_id)
+        name = _application_name(app, []) if app else ""
+        return "" if name == application_id else name
+
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if new and not old:
             self._learn(new.metadata.name, new.metadata.namespace)
