@@ -23,6 +23,7 @@ _NANOSECONDS = {
     "s": 10**9,
     "m": 60 * 10**9,
     "h": 3600 * 10**9,
+    "d": 86400 * 10**9,
 }
 
 _LONGEST = 100  # bounds the arithmetic
@@ -61,11 +62,11 @@ def parse_quantity(resource: str, text: str) -> int:
 
 
 def parse_duration(text: str) -> float:
-    """Seconds, from Go's syntax. The result may be zero or negative."""
+    """Seconds, from Go's syntax, with `d` for 24 hours too. The result may be zero or negative."""
     text = text.strip()
     if len(text) > _LONGEST or not _DURATION.fullmatch(text):
         raise ValueError(
-            f"{quote(text)} is not a duration such as 30s, 1.5h or 1h30m (units: ns us ms s m h)"
+            f"{quote(text)} is not a duration such as 30s, 1h30m or 7d (units: ns us ms s m h d)"
         )
     total = sum(int(Fraction(number) * _NANOSECONDS[unit]) for number, unit in _DURATION_PART.findall(text))
     if total > INT64_MAX:

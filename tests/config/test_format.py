@@ -228,3 +228,12 @@ def test_the_checksum_follows_the_text_but_not_a_stated_checksum():
 )
 def test_a_likely_slip_loads_with_a_warning(source, warning):
     assert warning in only_warning(source)
+
+
+@pytest.mark.parametrize("off", ["off", "false", "No"])
+def test_a_switch_reads_the_same_after_a_tool_has_rewritten_the_yaml(off):
+    properties = f"fairhorn.reservation.patience: {off}, fairhorn.budget: {off}, fairhorn.paused: on"
+    source = file_with(f"{{name: a, properties: {{{properties}}}}}")
+    settings = queue_at(source, "root.a").settings
+    assert (settings.patience, settings.budget, settings.paused) == (0, {}, True)
+    assert not load_config(source).warnings

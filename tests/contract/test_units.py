@@ -63,7 +63,11 @@ def test_a_duration_is_read_as_in_go(text, seconds):
     assert parse_duration(text) == seconds
 
 
-@pytest.mark.parametrize("text", ["", "30", "s", "1d", "1h 30m", "1h-5m", "1e3s", "3000000h", "1s" * 60])
+def test_a_day_is_24_hours():
+    assert (parse_duration("7d"), parse_duration("1d2h30m")) == (7 * 24 * 3600, 26.5 * 3600)
+
+
+@pytest.mark.parametrize("text", ["", "30", "s", "1w", "1h 30m", "1h-5m", "1e3s", "3000000h", "1s" * 60])
 def test_a_bad_duration_is_refused(text):
     with pytest.raises(ValueError, match="duration"):
         parse_duration(text)

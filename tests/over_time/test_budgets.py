@@ -254,6 +254,7 @@ def test_a_reload_counts_the_promises_of_what_runs_and_can_lift_a_budget():
         ("gpu=-1h", "not a number of hours"),
         ("5000h", "is not a list"),
         ("gpu=1h,gpu=2h", "twice"),
+        pytest.param(",".join(f"r{n}=1h" for n in range(257)), "the limit is 256", id="257 resources"),
     ],
 )
 def test_how_a_budget_is_written(text, meaning):

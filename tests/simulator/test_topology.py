@@ -81,17 +81,20 @@ def test_levels_are_matched_in_any_case():
 
 
 @pytest.mark.parametrize(
-    ("header", "warnings"), [("attribute:rack,attribute:block", 1), ("attribute:block,attribute:rack", 0)]
+    ("first", "second", "rows", "warnings"),
+    [
+        ("leaf", "spine", ["r1,a", "r2,a", "r3,b"], 1),
+        ("spine", "leaf", ["a,r1", "a,r2", "b,r3"], 0),
+        ("rack", "block", ["r1,a", "r2,a", "r1,b"], 1),
+        ("block", "rack", ["a,r1", "a,r2", "b,r1"], 0),
+    ],
 )
-def test_levels_in_the_wrong_order_get_a_warning(header, warnings):
-    rows = ["r1,a", "r2,a", "r3,b"] if warnings else ["a,r1", "a,r2", "b,r3"]
-    file = source("\n".join([f"node,gpu,{header}", *(f"n{n},8,{row}" for n, row in enumerate(rows))]))
+def test_levels_in_the_wrong_order_get_a_warning(first, second, rows, warnings):
+    header = f"node,gpu,attribute:{first},attribute:{second}"
+    file = source("\n".join([header, *(f"n{n},8,{row}" for n, row in enumerate(rows))]))
     read_nodes(file)
-    assert (
-        sum("each 'rack' lies in one 'block'" in each for each in file.warnings)
-        == len(file.warnings)
-        == warnings
-    )
+    assert len(file.warnings) == warnings
+    assert all(f"each '{first}' lies in one '{second}'" in each for each in file.warnings)
 
 
 def test_an_attribute_needs_a_name():

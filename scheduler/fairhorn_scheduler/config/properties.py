@@ -7,12 +7,13 @@ from fractions import Fraction
 from math import inf
 from typing import Any
 
+from fairhorn_contract.bounds import MAX_RESOURCE_TYPES
 from fairhorn_contract.text import quote
 from fairhorn_contract.units import VCORE, parse_duration, parse_hours
 from fairhorn_scheduler.config.bounds import MAX_PROPERTIES
 from fairhorn_scheduler.config.model import QueueSettings, Template
 from fairhorn_scheduler.config.names import closest
-from fairhorn_scheduler.config.section import Section
+from fairhorn_scheduler.config.section import BOOLEANS, Section
 
 _PREEMPTION_POLICY = "preemption.policy"
 _WEIGHT = "fairhorn.weight"
@@ -55,8 +56,13 @@ def _delay(text: str) -> float:
     return seconds
 
 
+def _is_off(text: str) -> bool:
+    """Helm and other tools that rewrite YAML turn `off` into `false`."""
+    return BOOLEANS.get(text.lower()) is False
+
+
 def _delay_or_off(off: float) -> Callable[[str], float]:
-    return lambda text: off if text.lower() == "off" else _delay(text)
+    return lambda text: off if _is_off(text) else _delay(text)
 
 
 def _weight(text: str) -> Fraction:
@@ -67,13 +73,15 @@ def _weight(text: str) -> Fraction:
 
 def _budget(text: str) -> dict[str, int]:
     budget: dict[str, int] = {}
-    for part in filter(str.strip, text.split(",")) if text.lower() != "off" else ():
+    for part in () if _is_off(text) else filter(str.strip, text.split(",")):
         name, equals, hours = map(str.strip, part.partition("="))
         if not (equals and re.fullmatch(r"[^\s=]+", name)):
             raise ValueError(f"{quote(text)} is not a list such as nvidia.com/gpu=5000h, vcore=80000h")
         name = VCORE if name == "cpu" else name
         if name in budget:
             raise ValueError(f"{quote(name)} is there twice")
+        if len(budget) == MAX_RESOURCE_TYPES:
+            raise ValueError(f"it names too many resources: the limit is {MAX_RESOURCE_TYPES}")
         budget[name] = parse_hours(name, hours)
     return budget
 
@@ -95,7 +103,7 @@ _PROPERTIES: Mapping[str, tuple[str, Callable[[str], Any]]] = {
     "quota.preemption.delay": ("quota_preemption_delay", _delay),
     "fairhorn.preemption.within": ("preempt_within", _choice({"none": False, "priority": True})),
     _WEIGHT: ("weight", _weight),
-    _PAUSED: ("paused", _choice({"true": True, "false": False, "yes": True, "no": False})),
+    _PAUSED: ("paused", _choice(BOOLEANS)),
     "fairhorn.reservation.patience": ("patience", _delay_or_off(0.0)),
     "fairhorn.runtime.default": ("default_runtime", _delay_or_off(inf)),
     "fairhorn.runtime.max": ("max_runtime", _delay_or_off(inf)),

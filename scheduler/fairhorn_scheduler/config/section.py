@@ -11,9 +11,7 @@ from fairhorn_scheduler.config.names import closest
 from fairhorn_scheduler.config.report import Report
 from fairhorn_scheduler.config.tree import List, Map, Node, Scalar, is_null
 
-_BOOLEANS = dict.fromkeys(("true", "yes", "y", "on"), True) | dict.fromkeys(
-    ("false", "no", "n", "off"), False
-)
+BOOLEANS = dict.fromkeys(("true", "yes", "y", "on"), True) | dict.fromkeys(("false", "no", "n", "off"), False)
 _OCTAL = re.compile(r"\+?0[0-7]+")
 _MEANT_RESOURCE = {
     **dict.fromkeys(("cpu", "cpus", "core", "cores", "vcpu", "vcore", "vcores"), "vcore"),
@@ -92,9 +90,9 @@ class Section:
 
     def flag(self, key: str, default: bool = False) -> bool:
         text = self.text(key)
-        if text and text.lower() not in _BOOLEANS:
+        if text and text.lower() not in BOOLEANS:
             self.error(f"{key} must be true or false, found {quote(text)}", key)
-        return _BOOLEANS.get(text.lower(), default)
+        return BOOLEANS.get(text.lower(), default)
 
     def number(self, key: str) -> float | None:
         """A number that is not negative; zero if it is missing, None if it is bad."""

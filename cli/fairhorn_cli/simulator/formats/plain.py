@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 from fairhorn_contract.devices import Portion, is_gpu
 from fairhorn_contract.text import quote
@@ -18,6 +18,7 @@ _ATTRIBUTE = "attribute:"
 LEVEL_COLUMNS = ("required_topology", "preferred_topology", "slice_topology")
 _RESOURCES = ("vcore", "memory", GPU)
 _RESOURCE_ALIASES = {"cpu": "vcore", "cpus": "vcore", "cores": "vcore", "gpu": GPU, "gpus": GPU}
+_USUAL_LEVELS = ("region", "zone", "block", "rack", "host")
 _SPREADSHEET_DAYS = range(36526, 54789)  # how they number the days of 2000 to 2049
 
 
@@ -122,7 +123,9 @@ def nodes(table: Table) -> Iterator[tuple[int, Node]]:
             yield row.line, Node(numbered, capacity, attributes, levels, row.text("gpu_model"))
     for at, (wide, narrow) in enumerate(pairwise(levels)):
         pairs = {path[at : at + 2] for path in paths}
-        if len(pairs) == len({first for first, _ in pairs}) > len({second for _, second in pairs}):
+        nested = len(pairs) == len({first for first, _ in pairs}) > len({second for _, second in pairs})
+        # Where each block has a rack 1, only the words can tell.
+        if nested or (narrow, wide) in combinations(_USUAL_LEVELS, 2):
             cause = f"each {quote(wide)} lies in one {quote(narrow)}, but the columns are read widest first"
             table.source.warn(table.header_line, cause)
 

@@ -10,7 +10,6 @@ from fairhorn_contract.units import parse_duration
 _LATEST = 2**32  # seconds, which is 136 years; Unix times fit
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
 _CLOCK = re.compile(r"(?:([0-9]{1,5})-)?([0-9]{1,7}):([0-5][0-9]):([0-5][0-9](?:\.[0-9]+)?)")
-_DAYS = re.compile(r"([0-9]{1,7}(?:\.[0-9]+)?)d([0-9].*)?")
 _DATE = re.compile(r"([0-9]{4})[-/]([0-9]{1,2})[-/]([0-9]{1,2})(?:[ T]([0-9]{1,2})(?=:))?")
 
 
@@ -42,7 +41,7 @@ def seconds(text: str, also: str = "") -> float:
         length = ((days * 24 + hours) * 60 + minutes) * 60 + rest
     else:
         try:
-            length = _duration(text.replace(" ", ""))
+            length = parse_duration(text.replace(" ", ""))
         except ValueError:
             raise ValueError(f"{quote(text)} is not a time such as 5400, 1h30m or 1:30:00{also}") from None
     if length < 0:
@@ -50,13 +49,6 @@ def seconds(text: str, also: str = "") -> float:
     if length > _LATEST:
         raise ValueError(f"{quote(text)} is over 136 years; a bare number means seconds")
     return round(length, 3)
-
-
-def _duration(text: str) -> float:
-    """Go's syntax, and days too, as the report writes them."""
-    if days := _DAYS.fullmatch(text):
-        return float(days[1]) * 86400 + parse_duration(days[2] or "0s")
-    return parse_duration(text)
 
 
 def is_date(text: str) -> bool:
