@@ -252,7 +252,7 @@ def _budgets(partition: Partition) -> None:
         for name in budget.total:
             _same(f"what is promised of {budget}", budget.promised(name, tick), max(0, promised.get(name, 0)))
         _same_amounts(f"what is carried over {budget}", budget.carried, carried)
-        bills = {held: bill_held_by(held) for held in partition.reservations if not held.awaits_asks}
+        bills = {held: bill_held_by(held) for held in partition.reservations if held.tier is not Tier.VACANCY}
         _same(
             f"who holds {budget}",
             set(budget.reserved_for),

@@ -11,7 +11,7 @@ from fairhorn_contract.devices import split_model
 from ..model.ask import Ask
 from ..model.budget import Bill, Budget, Earmark, bill_for, bill_of
 from ..model.queue import Queue
-from ..model.reservation import Reservation
+from ..model.reservation import Reservation, Tier
 from ..model.resources import add
 from ..model.tally import TICKS, Decay, Measure, Spending, Tally
 
@@ -99,7 +99,7 @@ class OverTime:
             for budget in bill.budgets:
                 add(budget.reserved, budget.reserved_for.pop(reservation), -1)
                 self._partition.changes.limit_changed(budget)
-        if reservation.total and not reservation.awaits_asks and (bill := bill_held_by(reservation)):
+        if reservation.total and reservation.tier is not Tier.VACANCY and (bill := bill_held_by(reservation)):
             self._bills[reservation] = bill
             for budget in bill.budgets:
                 budget.reserved_for[reservation] = bill.cost

@@ -7,6 +7,7 @@ hold shrinks as its asks are placed, and ends when it has used the total, is idl
 from __future__ import annotations
 
 from dataclasses import replace
+from math import inf
 
 from fairhorn_contract.constraints import NO_FILTER, NodeFilter
 
@@ -24,6 +25,7 @@ from ..model.node import Node
 from ..model.reservation import Asker, Holding, Reservation, Tier, by_node
 from ..model.resources import Resources, add, covers, excess, shortfall, total_of
 from ..model.steps import Steps
+from ..model.tally import TICKS
 from ..model.terms import TermsReader
 from ..plan.division import ANY_NODE, Division
 from ..plan.free_now import FreeNow
@@ -101,6 +103,11 @@ class Admissions(Policy):
     def gang_changed(self, app: Application) -> None:
         if admission := app.admission:
             self._choose_nodes(admission)
+            self._choose_runtime(app, admission)
+
+    def reconfigured(self) -> None:
+        for app in (*self._waiting, *self._granted):
+            self.partition.changes.gang_changed(app)
 
     def prepare(self, changes: Changes) -> Steps[None]:
         if self._nodes_version != self.partition.nodes_version:
@@ -200,6 +207,18 @@ class Admissions(Policy):
             self.commit.reshape(stand_in, partition.shapes.total(admission.total, filter))
             partition.changes.gang_changed(stand_in.app)
 
+    def _choose_runtime(self, app: Application, admission: Admission) -> None:
+        """For its budgets: its first ask's, unless they could never pay that: then its others run shorter."""
+        stand_in, first = admission.stand_in, next(iter(app.asks.values()), None)
+        runtime = first.terms.runtime if first else app.queue.settings.runtime
+        for budget in app.queue.budgets:
+            if any(n * runtime * TICKS > budget.total.get(name, inf) for name, n in admission.total):
+                runtime = inf
+        if app.queue.budgets and runtime != stand_in.terms.runtime:
+            # Its asks come at any time, so it promises no end and cannot backfill.
+            stand_in.terms = replace(stand_in.terms, runtime=runtime, grace=inf)
+            self.commit.bill_again(app)
+
     def _start_asks(self, app: Application, admission: Admission, changes: Changes) -> Steps[None]:
         groups = [rank.owner for rank in app.order if self._may_start(admission, rank.owner, changes)]
         if (hold := admission.hold) is None or not groups:
@@ -236,12 +255,20 @@ class Admissions(Policy):
         return not any(excess(limit.unused(), demand.least()) for limit in group.app.limits)
 
     def _ahead_of(self, admission: Admission, hold: Reservation) -> set[Reservation]:
-        """A move, a lifted hold or a lowered maximum can leave a limit too small for all the holds at it."""
+        """A move, a lifted hold or a lowered maximum can leave a limit too small for all the holds at it.
+
+        So can a runtime that is learned after admission leave a budget.
+        """
         ahead: set[Reservation] = set()
         for limit in hold.limits:
             self.partition.meter.steps += 1 + len(limit.holds)
             holds = [held for held in limit.holds if held.tier is Tier.ADMISSION]
             if excess(limit.unused(), total_of(held.total for held in holds).items()):
+                ahead.update(held for held in holds if self._granted[held.app].rank < admission.rank)
+        for budget in hold.app.queue.budgets:
+            self.partition.meter.steps += 1 + len(budget.reserved_for)
+            if excess(budget.left(), budget.reserved.items()):
+                holds = [held for held in budget.reserved_for if held.tier is Tier.ADMISSION]
                 ahead.update(held for held in holds if self._granted[held.app].rank < admission.rank)
         return ahead
 

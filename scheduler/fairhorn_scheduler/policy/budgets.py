@@ -96,7 +96,7 @@ class Budgets(Policy):
         lanes = {
             lane
             for lane in refused
-            if lane.demand.standing.span < inf
+            if (lane.demand.standing.span < inf or lane.demand.is_divisible)
             and not too_small_budget(lane.bill)
             and self._never_fit.get(lane) != partition.nodes_version
         }
