@@ -61,7 +61,8 @@ def test_the_demo_runs_in_a_new_environment(source, request, tmp_path):
     pip = (sys.executable, "-m", "pip", "--python", programs / "python")
     run(*pip, "install", "--no-compile", "--constraint", LOCK, request.getfixturevalue(source), cwd=tmp_path)
 
-    assert "root." in run(programs / "fairhorn", "demo", cwd=tmp_path)
+    tour = run(programs / "fairhorn", "demo", cwd=tmp_path)
+    assert all(each in tour for each in ("in one rack", "0.25 nvidia.com/gpu", "has a budget of 20h"))
     # Commands import lazily, so the demo alone would miss an undeclared dependency of another.
     assert str(tmp_path) in run(programs / "python", "-c", IMPORT_EVERYTHING, cwd=tmp_path)
 
