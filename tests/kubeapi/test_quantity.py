@@ -12,8 +12,6 @@ from fairhorn_shims.kubeapi.quantity import (
     canonical,
     canonical_for,
     parse,
-    to_milli,
-    to_units,
 )
 from tests.cluster import builders
 
@@ -46,14 +44,13 @@ seeded = settings(derandomize=True, max_examples=300, deadline=None)
     ],
 )
 def test_examples(text, milli, units):
-    assert (to_milli(parse(text)), to_units(parse(text))) == (milli, units)
+    exact = Fraction(parse(text), NANO)
+    assert (math.ceil(exact * 1000), math.ceil(exact)) == (milli, units)
 
 
 def test_the_edge_of_int64():
-    assert to_units(parse("1E")) == 10**18
-    assert to_units(parse("100Ei")) == to_units(parse(str(INT64_MAX))) == INT64_MAX
-    with pytest.raises(QuantityError, match="too large"):
-        to_milli(parse("1E"))
+    assert parse("1E") == 10**18 * NANO
+    assert parse("100Ei") == parse(str(INT64_MAX)) == INT64_MAX * NANO
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """Kubernetes quantities (`500m`, `1.5Gi`, `129e6`), held exactly as whole nano-units.
 
-Sum nano-units first and round once, with `to_milli` or `to_units`, as kube-scheduler does.
+Sum nano-units first and round once, as kube-scheduler does.
 """
 
 import re
@@ -51,22 +51,6 @@ def parse(value: Quantity) -> int:
     if suffix in _BINARY:
         return INT64_MAX * NANO  # Kubernetes caps these
     raise QuantityError(f"the quantity {text!r} is too large: the most is {INT64_MAX}")
-
-
-def to_units(nanos: int) -> int:
-    """Whole units (bytes, devices), rounded up."""
-    return _within_int64(-(-nanos // NANO))
-
-
-def to_milli(nanos: int) -> int:
-    """Thousandths (millicores), rounded up."""
-    return _within_int64(-(-nanos // 10**6))
-
-
-def _within_int64(amount: int) -> int:
-    if amount > INT64_MAX:
-        raise QuantityError(f"the amount {amount} is too large: the most is {INT64_MAX}")
-    return amount
 
 
 def canonical(nanos: int, *, binary: bool = False) -> str:
