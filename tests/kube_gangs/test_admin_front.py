@@ -22,7 +22,7 @@ GATED = pod("gated", schedulingGates=[{"name": "example.com/quota"}])
 KUBECTL = """
 kubectl() {
     if [ "$3" != exec ]; then "$REAL" --cache-dir= "$@"; return; fi
-    [ "$4 $5 $6" = "$LEADER -- fairhorn" ] && shift 6 && "$PYTHON" -m fairhorn_cli "$@"
+    [ "$4 $5 $6" = "$LEADING_HOST -- fairhorn" ] && shift 6 && "$PYTHON" -m fairhorn_cli "$@"
 }
 """
 
@@ -126,12 +126,12 @@ async def test_a_standby_names_the_leader_until_it_leads_and_the_documented_comm
         assert (await stub.Explain(question)).explanations[0].causes[0].reason == pb.REASON_NODES
 
     (documented,) = re.findall(
-        "^kubectl .* explain NAMESPACE/POD$", (ROOT / "docs/gangs.md").read_text(), re.M
+        "^LEADER=.*\nkubectl .* explain NAMESPACE/POD$", (ROOT / "docs/kubernetes.md").read_text(), re.M
     )
     surroundings = {
         "REAL": find_program("kubectl"),
         "KUBECONFIG": str(cluster.kubeconfig),
-        "LEADER": socket.gethostname(),
+        "LEADING_HOST": socket.gethostname(),
         "PYTHON": sys.executable,
         "FAIRHORN_SCHEDULER": addresses[1],
     }
