@@ -3,11 +3,13 @@
 import pytest
 
 from tests.core.cluster import queue
+from tests.devices.world import DeviceWorld
 from tests.planner.jobs import stream
 from tests.planner.world import HOUR, MINUTE, PATIENCE, World
 
 SOON = 35  # the preemption delay, and a review
 EIGHT = {"gpu": 8}
+QUARTER = {"fairhorn/fraction": "gpu=0.25"}
 LIMITS = {
     "leaf": ({}, {"max": EIGHT}),
     "parent": ({"max": EIGHT}, {}),
@@ -62,14 +64,14 @@ def test_an_ask_that_must_wait_for_the_gang_is_told_so(why):
     assert "that queue's own reservation goes first" in world.explanation("small")
 
 
-def test_it_evicts_elsewhere_before_it_takes_what_its_own_queue_has_collected():
-    world = World(queue("team", guaranteed={"gpu": 1}), queue("other"))
-    world.app("other", "other")
-    for node, used in (("collected", 1), ("full", 4)):
-        world.node(node, gpu=4)
-        world.ask("other", used, gpu=1, on=node)
-    world.ask(world.app("large", "team"), gpu=4)
+@pytest.mark.parametrize(("victim", "tags", "priority"), [(4, {}, 0), (1, QUARTER, 0), (1, QUARTER, 1)])
+def test_what_a_victim_leaves_over_goes_to_the_next_ask_and_not_to_the_gang(victim, tags, priority):
+    world = DeviceWorld(queue("team", guaranteed={"gpu": 4}), queue("other"))
+    world.node("n", gpu=16)
+    world.ask(world.app("other", "other"), 16 // victim, gpu=victim)
+    world.run(1)
+    world.ask(world.app("large", "team"), gpu=16, priority=priority)
     world.run(MINUTE)
-    (small,) = world.ask(world.app("small", "team"), gpu=1)
+    world.ask(world.app("small", "team"), 4, gpu=1, tags=tags)
     world.run(SOON)
-    assert small.node == "full"
+    assert (world.running("small"), len(world.evictions)) == (4, 1)

@@ -10,8 +10,7 @@ from ..model.ask import Ask
 from ..model.demand import Job
 from ..model.limit import Limit
 from ..model.node import Node
-from ..model.queue import Queue
-from ..model.reservation import Reservation, Standing, Tier, by_node
+from ..model.reservation import Reservation, Tier, by_node
 from ..model.resources import Amounts, Room, covers, shortfall
 from ..model.shape import Shape
 from ..model.steps import Steps
@@ -22,7 +21,7 @@ from .devices import Leeway, leeway_of
 from .entitlement import Entitlement, ForQueue, ForRequiredNode, owed_queues
 from .few_victims import improve
 from .free_now import FreeNow
-from .own_queue import waiting_for_others
+from .own_queue import OwnQueue, Passes
 from .packer import Packer, Plan, replay
 from .promised import Promised
 from .search import pack
@@ -31,8 +30,6 @@ from .victims import Eviction, Gangs, interchangeable
 
 _REMEMBERED_FAILURES = 16
 _MOST_CHARGES = 32
-
-Passes = frozenset[Reservation]
 
 
 class EvictionSearch:
@@ -48,8 +45,7 @@ class EvictionSearch:
         # The sizes of single asks that found no victims. Nor will any that is as large in every resource.
         self._failures: dict[Hashable, list[Amounts]] = {}
         self._promised = Promised(partition)
-        self._waiting_for_others: dict[Queue, list[Reservation]] = {}
-        self._passes: dict[tuple[Queue, Standing], Passes] = {}
+        self.own_queue = OwnQueue(partition)
 
     def note(self, nomination: Reservation) -> None:
         self._promised.note(nomination)
@@ -63,15 +59,9 @@ class EvictionSearch:
 
     def find(self, job: Job) -> Steps[Plan | None]:
         """Its `displaced` may be empty. Whether the job may preempt yet is for the caller to judge."""
-        failed = []
         for each, total, entitlement in self.grounds_of(job):
-            if plan := (yield from self.find_on(each, total, entitlement, Passes())):
-                return plan
-            failed.append((each, total, entitlement))
-        # Room that its own queue has reserved is the last resort.
-        for each, total, entitlement in failed:
-            passes = yield from self._giving_way(each, entitlement)
-            if passes and (plan := (yield from self.find_on(each, total, entitlement, passes))):
+            passes = yield from self.own_queue.giving_way(each, entitlement)
+            if plan := (yield from self.find_on(each, total, entitlement, passes)):
                 return plan
         return None
 
@@ -125,21 +115,8 @@ class EvictionSearch:
         """Whether all of the job fits once the plan's victims, and all that is being freed, have gone."""
         entitlement = self.entitlement_of(job, total=total or plan.total) or self.entitlement_of(job)
         entitlement = entitlement or ForRequiredNode(0, job.app)
-        passes = self._passes.get((entitlement.owed[0], job.demand.standing)) if entitlement.owed else None
-        return (yield from fits_after(self._trial_for(job, entitlement, passes or Passes()), plan, total))
-
-    def _giving_way(self, job: Job, entitlement: Entitlement) -> Steps[Passes]:
-        if not entitlement.owed:
-            return Passes()
-        key = queue, standing = entitlement.owed[0], job.demand.standing
-        if queue not in self._waiting_for_others:
-            self._waiting_for_others[queue] = yield from waiting_for_others(self._partition, queue)
-        if key not in self._passes:
-            waiting = self._waiting_for_others[queue]
-            self._partition.meter.steps += len(waiting)
-            self._passes[key] = Passes(held for held in waiting if not held.standing.outranks(standing))
-        passes = self._passes[key]
-        return Passes() if len(passes) == 1 and job.reservation in passes else passes
+        passes = yield from self.own_queue.giving_way(job, entitlement)
+        return (yield from fits_after(self._trial_for(job, entitlement, passes), plan, total))
 
     def _trial_for(self, job: Job, entitlement: Entitlement, passes: Passes) -> TrialAfterReleases:
         def displaces(held: Reservation) -> bool:

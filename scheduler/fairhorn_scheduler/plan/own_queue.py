@@ -5,32 +5,58 @@ If the gang always gave way, a stream of small asks would starve it. So it gives
 not start even if all of the queue's work had ended.
 """
 
+from functools import cached_property
+
 from ..books.partition import Partition
 from ..model.ask import Ask
+from ..model.demand import Job
 from ..model.limit import Limit
 from ..model.node import Node
 from ..model.queue import Queue
-from ..model.reservation import Reservation, Tier
+from ..model.reservation import Reservation, Standing, Tier
 from ..model.resources import Resources, shortfall, total_of
 from ..model.steps import Steps
+from .entitlement import Entitlement
 from .obstacles import lack_at
 
-
-def reserved_in(partition: Partition, queue: Queue) -> list[Reservation]:
-    partition.meter.steps += len(partition.reservations) // 4
-    return [
-        held
-        for held in partition.reservations
-        if held.tier is Tier.ORDINARY and queue in held.app.queue.path_up
-    ]
+Passes = frozenset[Reservation]
 
 
-def waiting_for_others(partition: Partition, queue: Queue) -> Steps[list[Reservation]]:
-    found = []
-    for held in reserved_in(partition, queue):
-        if (yield from _waits_for_others(partition, held, queue)):
-            found.append(held)
-    return found
+class OwnQueue:
+    """Good for one moment. A job's own queue is the lowest whose guarantee it is owed."""
+
+    def __init__(self, partition: Partition) -> None:
+        self._partition = partition
+        self._waiting_for_others: dict[Queue, list[Reservation]] = {}
+        self._passes: dict[tuple[Queue, Standing], Passes] = {}
+
+    def reserved_in(self, queue: Queue) -> list[Reservation]:
+        return self._by_queue.get(queue, [])
+
+    def giving_way(self, job: Job, entitlement: Entitlement) -> Steps[Passes]:
+        if not entitlement.owed:
+            return Passes()
+        key = queue, standing = entitlement.owed[0], job.demand.standing
+        if queue not in self._waiting_for_others:
+            found = []
+            for held in self.reserved_in(queue):
+                if (yield from _waits_for_others(self._partition, held, queue)):
+                    found.append(held)
+            self._waiting_for_others[queue] = found
+        if key not in self._passes:
+            waiting = self._waiting_for_others[queue]
+            self._partition.meter.steps += len(waiting)
+            self._passes[key] = Passes(held for held in waiting if not held.standing.outranks(standing))
+        return self._passes[key]
+
+    @cached_property
+    def _by_queue(self) -> dict[Queue, list[Reservation]]:
+        found: dict[Queue, list[Reservation]] = {}
+        self._partition.meter.steps += len(self._partition.reservations)
+        for held in self._partition.reservations:
+            for queue in held.app.queue.path_up if held.tier is Tier.ORDINARY else ():
+                found.setdefault(queue, []).append(held)
+        return found
 
 
 def _waits_for_others(partition: Partition, held: Reservation, queue: Queue) -> Steps[bool]:

@@ -200,24 +200,29 @@ class TrialAfterReleases(Trial):
 
     def _deduct(self, room: Room, holds: Mapping[Reservation, Resources], node: Node | None) -> None:
         binding = [held for held in holds if self.binds(held, node)]
+        nominated: set[str] = set()
         for held in binding:
             if held.tier is Tier.NOMINATION:
                 room.take(holds[held].items())
+                nominated.update(holds[held])
         for held in binding:
             if held.tier is not Tier.NOMINATION:
                 if self._takes_parts and node:
-                    _keep_parts_for(room, holds[held])
+                    _keep_parts_for(room, holds[held], nominated)
                 room.take_what_is_there(holds[held].items())
         for held, amounts in holds.items():
             if (kept := self._keeps(held)) and self._displaces(held) and super().binds(held, node):
                 room.take_what_is_there([item for item in amounts.items() if item[0] in kept])
 
 
-def _keep_parts_for(room: Room, held: Resources) -> None:
-    """What is free of a device that is used in part goes towards the whole ones that a reservation lacks."""
+def _keep_parts_for(room: Room, held: Resources, nominated: Collection[str]) -> None:
+    """What is free of a device that is used in part goes towards the whole ones that a reservation lacks.
+
+    Not of one that has just been cleared for a part, or four quarters would clear four devices.
+    """
     lack = room.lack(tuple(held.items()))
     for piece in [piece for piece in room if type(piece) is Piece and not piece.grants]:
-        if any(name in lack for name, _ in piece.opens):
+        if piece not in nominated and any(name in lack for name, _ in piece.opens):
             room.take_what_is_there([(piece, piece.size)])
 
 

@@ -14,9 +14,9 @@ from ...model.resources import Amounts, excess
 from ...model.steps import Steps
 from ...plan.budgets import blocking_budget
 from ...plan.entitlement import Barrier, Entitlement, Rule
-from ...plan.eviction import EvictionSearch, Passes
+from ...plan.eviction import EvictionSearch
 from ...plan.limits import full_slot
-from ...plan.own_queue import reserved_in
+from ...plan.own_queue import Passes
 from ...plan.packer import Plan
 from ...plan.trial import Trial
 from ...plan.victims import Gangs, Victims
@@ -43,7 +43,7 @@ def prospect(partition: Partition, search: EvictionSearch, job: Job) -> Steps[Pr
     if refusal := _lack_of_grounds(partition, job, entitlement, charges):
         return Prospect(f"it cannot preempt: {refusal}")
     if (plan := (yield from search.find(job))) is None:
-        if kept := (yield from _kept_by_its_own_queue(partition, search, job)):
+        if kept := (yield from _kept_by_its_own_queue(search, job)):
             return Prospect(kept)
         rules = _rules_in_the_way(partition, job, entitlement) if entitlement else []
         note = "it may preempt, but evicting what it is entitled to would not let it start"
@@ -72,10 +72,10 @@ def with_prospect(causes: list[Cause], outlook: Prospect) -> list[Cause]:
     ]
 
 
-def _kept_by_its_own_queue(partition: Partition, search: EvictionSearch, job: Job) -> Steps[str]:
+def _kept_by_its_own_queue(search: EvictionSearch, job: Job) -> Steps[str]:
     for each, total, entitlement in search.grounds_of(job):
         for queue in entitlement.owed[:1]:
-            own = Passes(reserved_in(partition, queue)) - {job.reservation}
+            own = Passes(search.own_queue.reserved_in(queue)) - {job.reservation}
             if own and (yield from search.find_on(each, total, entitlement, own)):
                 return (
                     f"it fits the guarantee of queue {queue.path}, but that queue's own reservation goes "
