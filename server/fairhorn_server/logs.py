@@ -38,7 +38,7 @@ def configure_logging(level: str = "info") -> None:
         formatter(foreign_pre_chain=common, processors=[formatter.remove_processors_meta, *rendering])
     )
     logging.basicConfig(handlers=[handler], level=_LEVELS[level.lower()], force=True)
-    for library in ("asyncio", "grpc", "aiohttp"):
+    for library in ("asyncio", "grpc", "aiohttp", "alembic"):
         logging.getLogger(library).setLevel(logging.WARNING)
     structlog.configure(
         processors=[structlog.stdlib.filter_by_level, *common, formatter.wrap_for_formatter],

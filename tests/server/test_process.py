@@ -121,3 +121,9 @@ async def test_grpcurl_needs_no_proto_files(server, rm):
     assert json.loads(output)["new"][0]["nodeID"] == "n1"
     assert '"root.ml"' in await grpcurl("fairhorn.v1.Admin/ListQueues")
     assert await rm.health("fairhorn.v1.Admin") == SERVING
+
+
+async def test_making_the_history_takes_one_line_of_the_log(spawn, tmp_path):
+    process = await spawn("--history", str(tmp_path / "history.db"))
+    await address_of(process)
+    assert [json.loads(line)["event"] for line in process.lines] == ["keeping the history", "serving"]
