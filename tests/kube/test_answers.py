@@ -3,6 +3,7 @@
 import grpc
 import pytest
 
+from fairhorn_cli.views.answers import overridden
 from fairhorn_proto import admin_pb2 as pb
 from fairhorn_proto.admin_pb2_grpc import AdminStub
 from tests.cluster.builders import namespace, node, pod
@@ -81,7 +82,7 @@ async def test_a_workload_is_found_by_its_kind_and_name_in_its_own_namespace_onl
                 await found(f"other/{name}")
 
 
-async def test_the_list_of_applications_names_the_workload_of_a_generated_id(kube):
+async def test_lists_and_overrides_name_the_workload_of_a_generated_id(kube):
     address = free_address()
     pods = [
         owned_by(pod("train-0", annotations={"fairhorn/gang-min": "1"}), "Job", "train"),
@@ -93,5 +94,8 @@ async def test_the_list_of_applications_names_the_workload_of_a_generated_id(kub
         await kube.bound(each)
     async with grpc.aio.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
         listed = (await AdminStub(channel).ListApplications(pb.ListRequest())).applications
+        hold = pb.OverrideRequest(id="default/train-0", held=True)
+        (held,) = (await AdminStub(channel).OverrideApplication(hold)).applications
+    assert overridden(held).startswith("default/job/train in root.default: on hold")
     workloads = {each.id.partition(":")[0]: each.workload for each in listed}
     assert workloads == {"gang": "default/job/train", "chosen": ""}

@@ -48,7 +48,8 @@ def dry_run(answer: admin.DryRunResponse) -> Iterator[str]:
 
 
 def overridden(application: admin.Application) -> str:
-    text = f"{application.id} in {application.queue}: {override_text(application.override) or 'no override'}"
+    name = application.workload or application.id
+    text = f"{name} in {application.queue}: {override_text(application.override) or 'no override'}"
     if application.override.held and application.allocations:
         text += f"; it keeps its {count(application.allocations, 'allocation')}"
     return text

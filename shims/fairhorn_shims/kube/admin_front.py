@@ -1,7 +1,7 @@
 """`--admin`: the calls of fairhorn.v1, answered with what only the shim knows added."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from typing import Any, NoReturn, TypeVar
 
@@ -43,6 +43,11 @@ async def serve_admin(address: str, shim: Shim) -> AsyncIterator[None]:
         await server.stop(None)
 
 
+def _name_workloads(term: Term, applications: Iterable[admin.Application]) -> None:
+    for application in applications:
+        application.workload = term.names.workload(application.id)
+
+
 class _Front(AdminServicer, HistoryServicer):
     def __init__(self, shim: Shim) -> None:
         self._shim = shim
@@ -72,9 +77,7 @@ class _Front(AdminServicer, HistoryServicer):
         page = await self._forward(
             lambda stub: stub.ListApplications, request, context, admin.ListApplicationsResponse
         )
-        names = (await self._term(context)).names
-        for application in page.applications:
-            application.workload = names.workload(application.id)
+        _name_workloads(await self._term(context), page.applications)
         return page
 
     async def ListAllocations(
@@ -110,7 +113,10 @@ class _Front(AdminServicer, HistoryServicer):
 
         try:
             async with self._overriding:
-                return await override(await self._term(context, request.rm_id), request, forward)
+                term = await self._term(context, request.rm_id)
+                answer = await override(term, request, forward)
+            _name_workloads(term, answer.applications)
+            return answer
         except Declined as error:
             await context.abort(error.code, str(error))
         except SchedulerError as error:
