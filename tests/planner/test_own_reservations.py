@@ -5,7 +5,7 @@ import pytest
 from tests.core.cluster import queue
 from tests.devices.world import DeviceWorld
 from tests.planner.jobs import stream
-from tests.planner.world import HOUR, MINUTE, PATIENCE, World
+from tests.planner.world import HOUR, MINUTE, PATIENCE
 
 SOON = 35  # the preemption delay, and a review
 EIGHT = {"gpu": 8}
@@ -22,7 +22,7 @@ def behind_a_gang(limit, *, priority=0):
     """Another queue has all of two nodes of 4 for an hour, or with no limit, 1 GPU that is never evicted."""
     above, own = LIMITS[limit]
     org = queue("org", queue("team", guaranteed={"gpu": 4}, **own), **above)
-    world = World(org, queue("other"), properties={PATIENCE: "24h"})
+    world = DeviceWorld(org, queue("other"), properties={PATIENCE: "24h"})
     world.node("n0", gpu=4)
     world.node("n1", gpu=4)
     count, tags = (1, {"fairhorn/evict": "never"}) if limit == "none" else (8, {})
@@ -45,10 +45,11 @@ def test_the_guarantee_is_won_back_while_the_gang_waits_for_another_queue(limit)
 
 
 @pytest.mark.parametrize("limit", LIMITS)
-def test_a_stream_within_the_guarantee_does_not_starve_the_gang(limit):
+@pytest.mark.parametrize("tags", [{}, QUARTER], ids=["whole", "parts"])
+def test_a_stream_within_the_guarantee_does_not_starve_the_gang(limit, tags):
     world = behind_a_gang(limit)
-    lengths = iter([7, 11, 13] * 100)
-    stream(world, "small", "org.team", lambda: next(lengths) * MINUTE, gpu=1)
+    lengths = iter([7, 11, 13] * 1000)
+    stream(world, "small", "org.team", lambda: next(lengths) * MINUTE, gpu=1, tags=tags)
     assert world.run(HOUR + 14 * MINUTE, lambda: world.running("gang"))
 
 

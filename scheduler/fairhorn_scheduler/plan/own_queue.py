@@ -14,10 +14,11 @@ from ..model.limit import Limit
 from ..model.node import Node
 from ..model.queue import Queue
 from ..model.reservation import Reservation, Standing, Tier
-from ..model.resources import Resources, shortfall, total_of
+from ..model.resources import amounts_of, covers
 from ..model.steps import Steps
 from .entitlement import Entitlement
 from .obstacles import lack_at
+from .trial import Trial
 
 Passes = frozenset[Reservation]
 
@@ -62,18 +63,21 @@ class OwnQueue:
 def _waits_for_others(partition: Partition, held: Reservation, queue: Queue) -> Steps[bool]:
     for place in held.places():
         yield
-        lack = lack_at(partition, held, place) if held in place.holds else {}
-        if lack and shortfall(_used_at(partition, place, queue), lack.items()):
+        if held in place.holds and _lacks_without(partition, held, place, queue):
             return True
     return any(ask.node and not _is_in(ask, queue) for ask in held.displaced)
 
 
-def _used_at(partition: Partition, place: Node | Limit, queue: Queue) -> Resources:
+def _lacks_without(partition: Partition, held: Reservation, place: Node | Limit, queue: Queue) -> bool:
+    if not (lack := lack_at(partition, held, place)):
+        return False
     if isinstance(place, Limit):
         # A user's limit further up is taken to count all of the queue's work, which errs towards the holder.
-        return place.used if queue in place.queue.path_up else queue.used
-    partition.meter.steps += len(place.allocations)
-    return total_of(ask.shape.amounts for ask in place.allocations if _is_in(ask, queue))
+        return not covers(place.used if queue in place.queue.path_up else queue.used, amounts_of(lack))
+    partition.meter.steps += 5 + len(place.allocations)
+    room = Trial(partition, held.as_asker()).room(place)
+    room.give(item for ask in place.allocations if _is_in(ask, queue) for item in ask.shape.amounts)
+    return not room.fits(tuple(place.holds[held].items()))
 
 
 def _is_in(ask: Ask, queue: Queue) -> bool:
