@@ -76,3 +76,20 @@ def test_what_a_victim_leaves_over_goes_to_the_next_ask_and_not_to_the_gang(vict
     world.ask(world.app("small", "team"), 4, gpu=1, tags=tags)
     world.run(SOON)
     assert (world.running("small"), len(world.evictions)) == (4, 1)
+
+
+@pytest.mark.parametrize("most", [None, EIGHT], ids=["nodes", "headroom"])
+def test_work_that_backfills_behind_a_small_ask_does_not_let_in_the_next(most):
+    world = DeviceWorld(queue("org", queue("team", guaranteed={"gpu": 4}), queue("other"), max=most))
+    world.node("n", gpu=16 if most else 8)
+    never = {"fairhorn/evict": "never"}
+    world.ask(world.app("earlier", "org.other"), gpu=1, runtime=HOUR, lasts=HOUR - 1, tags=never)
+    world.run(1)
+    world.ask(world.app("large", "org.team"), gpu=8)
+    for app, leaf, runtime in (("small", "team", 10 * HOUR), ("backfill", "other", 5 * HOUR)):
+        world.run(MINUTE)
+        world.ask(world.app(app, f"org.{leaf}"), gpu=1, runtime=runtime, tags=never)
+    world.run(HOUR)
+    world.ask(world.app("next", "org.team"), gpu=1, runtime=10 * HOUR)
+    world.run(HOUR)
+    assert world.running("small", "backfill", "next") == (1, 1, 0)

@@ -270,7 +270,7 @@ class Committer:
         if job.asks[0].reservation:
             self.unreserve(job.asks[0].reservation)
         reservation = Reservation(job.asks, tier, next(partition.numbers), job.since)
-        reservation.began_at = partition.clock.now
+        reservation.made_at = reservation.began_at = partition.clock.now
         if tier is Tier.VACANCY:
             job.asks[0].shape = job.asks[0].terms.shape
             partition.peers.enrol(job.asks[0])

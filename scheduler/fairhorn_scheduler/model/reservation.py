@@ -122,6 +122,7 @@ class Reservation:
         self.tier = tier
         self.number = number  # lower is senior
         self.since = since  # when the job began to wait
+        self.made_at = since
         self.began_at = since  # when it began to wait for the room that it holds now
         self.total: Amounts = ()
         self.assignments: tuple[Assignment, ...] = ()  # in an order in which they can be placed

@@ -1,8 +1,9 @@
 """Which of its own queue's reservations give way to a job that is owed a guarantee.
 
 A gang that is too large for the guarantee may wait for days, and the queue would meanwhile use none of it.
-If the gang always gave way, a stream of small asks would starve it. So it gives way for as long as it could
-not start even if all of the queue's work had ended.
+If the gang always gave way, a stream of small asks would starve it. So it gives way for as long as it waits
+for work that other queues ran when it reserved. Later work does not count: it backfills behind the small
+asks, and the two would keep each other going.
 """
 
 from functools import cached_property
@@ -14,11 +15,10 @@ from ..model.limit import Limit
 from ..model.node import Node
 from ..model.queue import Queue
 from ..model.reservation import Reservation, Standing, Tier
-from ..model.resources import amounts_of, covers
+from ..model.resources import Amounts, Resources, Room, add, amounts_of, excess, total_of
 from ..model.steps import Steps
 from .entitlement import Entitlement
 from .obstacles import lack_at
-from .trial import Trial
 
 Passes = frozenset[Reservation]
 
@@ -29,6 +29,7 @@ class OwnQueue:
     def __init__(self, partition: Partition) -> None:
         self._partition = partition
         self._waiting_for_others: dict[Queue, list[Reservation]] = {}
+        self._used: dict[tuple[Limit, Queue], Amounts] = {}
         self._passes: dict[tuple[Queue, Standing], Passes] = {}
 
     def reserved_in(self, queue: Queue) -> list[Reservation]:
@@ -41,7 +42,7 @@ class OwnQueue:
         if queue not in self._waiting_for_others:
             found = []
             for held in self.reserved_in(queue):
-                if (yield from _waits_for_others(self._partition, held, queue)):
+                if (yield from self._waits_for_others(held, queue)):
                     found.append(held)
             self._waiting_for_others[queue] = found
         if key not in self._passes:
@@ -59,26 +60,43 @@ class OwnQueue:
                 found.setdefault(queue, []).append(held)
         return found
 
+    def _waits_for_others(self, held: Reservation, queue: Queue) -> Steps[bool]:
+        for place in held.places():
+            yield
+            if held not in place.holds or not lack_at(self._partition, held, place):
+                continue
+            seniors = [
+                each for each in place.holds if each.tier is Tier.ORDINARY and each.number < held.number
+            ]
+            if isinstance(place, Node):
+                self._partition.meter.steps += 5 + len(place.allocations)
+                room = Room(place.capacity)
+                for ask in place.allocations:
+                    room.take(ask.shape.amounts if _counts(ask, queue, held.made_at) else ())
+                room.take(item for each in seniors for item in place.holds[each].items())
+                if not room.fits(tuple(place.holds[held].items())):
+                    return True
+            else:
+                used = yield from self._used_by_others(place, queue)
+                needed = total_of([used, held.total, *(each.total for each in seniors)])
+                if excess(place.max, [(name, needed[name]) for name, _ in held.total]):
+                    return True
+        return any(ask.node and _counts(ask, queue, held.made_at) for ask in held.displaced)
 
-def _waits_for_others(partition: Partition, held: Reservation, queue: Queue) -> Steps[bool]:
-    for place in held.places():
-        yield
-        if held in place.holds and _lacks_without(partition, held, place, queue):
-            return True
-    return any(ask.node and not _is_in(ask, queue) for ask in held.displaced)
+    def _used_by_others(self, limit: Limit, queue: Queue) -> Steps[Amounts]:
+        """Since before the first reservation there, so that one count serves for all of them."""
+        if (limit, queue) not in self._used:
+            since = min([held.made_at for held in limit.holds if held.tier is Tier.ORDINARY])
+            leaves = [each for each in limit.queue.subtree() if queue not in each.path_up]
+            used: Resources = {}
+            for app in [app for leaf in leaves for app in leaf.apps.values() if limit in app.limits]:
+                for ask in list(app.allocations()):
+                    self._partition.meter.steps += 2
+                    add(used, ask.shape.charge if ask.placed_at <= since else ())
+                    yield
+            self._used[limit, queue] = amounts_of(used)
+        return self._used[limit, queue]
 
 
-def _lacks_without(partition: Partition, held: Reservation, place: Node | Limit, queue: Queue) -> bool:
-    if not (lack := lack_at(partition, held, place)):
-        return False
-    if isinstance(place, Limit):
-        # A user's limit further up is taken to count all of the queue's work, which errs towards the holder.
-        return not covers(place.used if queue in place.queue.path_up else queue.used, amounts_of(lack))
-    partition.meter.steps += 5 + len(place.allocations)
-    room = Trial(partition, held.as_asker()).room(place)
-    room.give(item for ask in place.allocations if _is_in(ask, queue) for item in ask.shape.amounts)
-    return not room.fits(tuple(place.holds[held].items()))
-
-
-def _is_in(ask: Ask, queue: Queue) -> bool:
-    return not ask.foreign and queue in ask.app.queue.path_up
+def _counts(ask: Ask, queue: Queue, since: float) -> bool:
+    return ask.placed_at <= since and (ask.foreign or queue not in ask.app.queue.path_up)

@@ -79,7 +79,7 @@ def _kept_by_its_own_queue(search: EvictionSearch, job: Job) -> Steps[str]:
             if own and (yield from search.find_on(each, total, entitlement, own)):
                 return (
                     f"it fits the guarantee of queue {queue.path}, but that queue's own reservation goes "
-                    "first if it has a higher priority, or once it waits for no other queue's work"
+                    "first if it has a higher priority, or once it waits for no earlier work of other queues"
                 )
     return ""
 
