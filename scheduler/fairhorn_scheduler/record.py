@@ -183,7 +183,7 @@ class Record:
 
     def __init__(self) -> None:
         self.is_kept = False
-        self.keeps_asks = False  # whether `AskAdded`, the most frequent of those, is made too
+        self.keeps_asks = False  # whether the frequent `AskAdded` and `AllocationReleased` are made too
         self._new: list[Entry] = []
         self._decisions: list[Decision] = []
         self._entries: list[Entry] = []

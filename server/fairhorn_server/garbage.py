@@ -2,12 +2,14 @@
 
 Python walks the whole heap each time that it has grown by a quarter. In a burst of asks that finds nothing,
 and with 500,000 of them it stops the server for most of a second. So here only young objects are collected
-as usual, and the rest once the heap has grown by a quarter that the scheduler's state does not explain.
+as usual, and the rest once the heap has grown by a quarter that the scheduler's state does not explain. Young
+objects that the state does explain are not walked at all until then.
 """
 
 import asyncio
 import gc
 import sys
+import threading
 
 from .driver.registry import Registry
 
@@ -25,17 +27,26 @@ class _Collector:
     def __init__(self, registry: Registry | None) -> None:
         self._registry = registry
         self._loop = asyncio.get_running_loop()
+        self._thread = threading.get_ident()
         self._least_unexplained = sys.getallocatedblocks()
+        self._explained = 0  # at the last young collection
 
     def __call__(self, phase: str, details: dict[str, int]) -> None:
         """Runs inside a collection, on any thread."""
-        if phase == "stop" and details["generation"] == 0 and not self._loop.is_closed():
+        if details["generation"] > 0 or self._loop.is_closed():
+            return
+        if phase == "stop":
             self._loop.call_soon_threadsafe(self._collect_if_due)
+        elif threading.get_ident() == self._thread:
+            before, self._explained = self._explained, self._explained_blocks()
+            if self._explained - before > _YOUNG_OBJECTS:
+                gc.freeze()
 
     def _collect_if_due(self) -> None:
         blocks, explained = sys.getallocatedblocks(), self._explained_blocks()
         self._least_unexplained = min(self._least_unexplained, blocks - explained)
         if blocks - explained - self._least_unexplained > max(_LEAST_GROWTH_BLOCKS, blocks // 4):
+            gc.unfreeze()
             gc.collect()
             self._least_unexplained = sys.getallocatedblocks() - explained
 

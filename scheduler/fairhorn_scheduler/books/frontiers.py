@@ -20,22 +20,26 @@ _MOST_CANDIDATES = 256  # past this, searching afresh is quicker
 
 
 class Frontier:
-    __slots__ = ("_shape", "candidates", "position", "seen")
+    __slots__ = ("_scarce", "_shape", "candidates", "position", "seen")
 
     def __init__(self, shape: Shape, seen: int) -> None:
         self._shape = shape
+        self._scarce = "", 0  # what the last node lacked, as most others will
         self.candidates: list[tuple[float, str, Node]] = []  # sorted, by the ranks that they had
         self.position = START
         self.seen = seen  # how many of the changes
 
     def first_candidate(self) -> Node | None:
         """The first node before the frontier that takes the shape."""
-        candidates, shape = self.candidates, self._shape
-        while candidates:
-            node = candidates[0][2]
+        candidates, shape, (scarce, needed) = self.candidates, self._shape, self._scarce
+        for place, rank in enumerate(candidates):
+            node = rank[2]
             room = node.room
+            if room.get(scarce, 0) < needed:
+                continue
             for name, amount in shape.amounts:
                 if room.get(name, 0) < amount:
+                    scarce, needed = self._scarce = name, amount
                     break
             else:
                 if (
@@ -43,10 +47,11 @@ class Frontier:
                     and node.rank < self.position
                     and (not node.taints or node.passes(shape.filter))
                 ):
-                    if candidates[0] is node.rank:
+                    if rank is node.rank:
+                        del candidates[:place]
                         return node
-                    insort(candidates, node.rank, 1)  # it has moved since
-            del candidates[0]
+                    insort(candidates, node.rank, place + 1)  # it has moved since
+        candidates.clear()
         return None
 
 

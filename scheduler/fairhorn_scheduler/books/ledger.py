@@ -90,9 +90,13 @@ class Ledger:
         partition, shape, terms = self._partition, ask.shape, ask.terms
         ask.node = None
         del node.allocations[ask]
-        shift(node.free, shape.amounts, 1)
+        free = node.free
         if shape.pieces:
+            shift(free, shape.amounts, 1)
             node.device_state = None
+        else:
+            for name, amount in shape.amounts:
+                free[name] += amount
         if node.holds:
             self._recount_room(node)
         partition.changes.node_changed(node)
@@ -105,10 +109,11 @@ class Ledger:
         app = ask.app
         if app.queue.tallies:
             partition.over_time.refund(ask)
+        used, peak, books = app.used, app.peak, app.books
         for name, amount in shape.charge:
-            if app.used[name] > app.peak.get(name, 0):
-                app.peak[name] = app.used[name]
-            for book in app.books:
+            if used[name] > peak.get(name, 0):
+                peak[name] = used[name]
+            for book in books:
                 book[name] -= amount
         app.placed -= 1
         app.placed_placeholders -= terms.spec.placeholder

@@ -131,9 +131,8 @@ class NodeIndex:
         if self.moved is not None:
             self.moved.add(node)
         block: Block | None = node.block
-        if block is not None and block.ranks[0] is node.rank and len(block.ranks) > 1:
-            del block.ranks[0]  # the usual case
-            node.block = None
+        if block is not None and len(ranks := block.ranks) > 1:
+            del ranks[0 if ranks[0] is node.rank else bisect_left(ranks, node.rank)]
         else:
             self.remove(node)
         node.refused = ()
@@ -142,6 +141,7 @@ class NodeIndex:
             self.frontiers.note_change(node)
         rank = node.rank = (load, node.id, node)
         if not node.schedulable:
+            node.block = None
             return
         if not self._blocks:
             self._blocks.append(Block([rank]))

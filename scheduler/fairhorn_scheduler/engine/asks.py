@@ -29,7 +29,9 @@ from ..record import AskAdded, AskChanged, ForeignAdded, ReleaseConfirmed
 from . import devices
 from .commit import Committer
 
-_FAILING = AppState.FAILING
+# Reading an enum's member is slow enough to show on every ask.
+_FAILING, _STOPPED = AppState.FAILING, Termination.STOPPED_BY_RM
+_RELEASED = "released by the resource manager"
 
 
 class AskIntake:
@@ -40,11 +42,31 @@ class AskIntake:
     def submit(
         self, application_id: str, key: str, spec: AskSpec, node_id: str, identity: Identity | None
     ) -> None:
-        partition, commit = self._partition, self._commit
+        partition = self._partition
         terms = self._reader.known.get(spec) or self._reader.read(key, spec)
-        identity = identity or terms.identity
         if not 0 < len(key) <= bounds.MAX_NAME_CHARACTERS:
             raise Rejected(bounds.name_fault("an allocation", key))
+        if identity is None:
+            identity = terms.identity
+        # Most asks line up behind one with the same terms, for which all else has been checked and done.
+        app = partition.apps.get(application_id)
+        if app is not None and (group := app.groups.get(terms.group_key)) is not None:
+            last, created_at = group.asks[-1], identity.created_at
+            if created_at is None or created_at > partition.clock.now:
+                created_at = partition.clock.now
+            if (
+                last.terms is terms
+                and created_at >= last.created_at
+                and not (node_id or key in app.asks or app.gang or partition.peers.censuses)
+                and terms.runtime == inf == app.queue.settings.runtime
+                and partition.ask_count < bounds.MAX_ASKS
+            ):
+                self._commit.join(group, Ask(key, terms, created_at, next(partition.numbers), identity))
+                return
+        self._submit(application_id, key, terms, node_id, identity)
+
+    def _submit(self, application_id: str, key: str, terms: Terms, node_id: str, identity: Identity) -> None:
+        partition, commit = self._partition, self._commit
         node = self._node(key, node_id) if node_id else None
         partition.version += 1
         if terms.foreign:
@@ -83,17 +105,18 @@ class AskIntake:
         app = partition.apps.get(application_id)
         if app is None:
             return
-        stopped = termination is Termination.STOPPED_BY_RM
+        stopped = termination is _STOPPED
         if key:
             # A confirmation that meets a waiting ask was meant for an earlier use of the key.
             asks = [ask] if (ask := app.asks.get(key)) and (ask.node or stopped) else []
         else:
             waiting = () if termination is Termination.TIMEOUT else app.waiting_asks()
             asks = [*waiting, *app.allocations()]
-        commit.stop(
-            asks if stopped else [ask for ask in asks if not ask.node], "released by the resource manager"
-        )
-        for ask in () if stopped else [ask for ask in asks if ask.node]:
+        if stopped:
+            commit.stop(asks, _RELEASED)
+            return
+        commit.stop([ask for ask in asks if not ask.node], _RELEASED)
+        for ask in [ask for ask in asks if ask.node]:
             if partition.record.is_kept:
                 partition.record.add(ReleaseConfirmed(partition.name, app.id, ask.key))
             commit.remove(ask)

@@ -14,7 +14,7 @@ from ..model.application import NEXT_STATE, Application, EndedApplication, Event
 from ..model.ask import Ask, age_order, line_order
 from ..model.budget import Budget, Earmark
 from ..model.clock import Timer
-from ..model.demand import Job
+from ..model.demand import Group, Job
 from ..model.devices import Given
 from ..model.node import Node
 from ..model.queue import Queue
@@ -25,11 +25,20 @@ from ..model.terms import Terms
 from ..model.topology import join_parts, leave_parts
 from ..plan.packer import Plan
 from ..policy.base import Grounds
-from ..record import AllocationReleased, ApplicationRemoved, AskCancelled, Evicted, ForeignRemoved, Recharged
+from ..record import (
+    AllocationReleased,
+    ApplicationRemoved,
+    AskAdded,
+    AskCancelled,
+    Evicted,
+    ForeignRemoved,
+    Recharged,
+)
 from . import devices
 from .hooks import hooks_for
 
 OVERDUE_AFTER_SECONDS = 60.0  # past its grace period
+_STOPPED = Termination.STOPPED_BY_RM
 
 
 class Committer:
@@ -87,6 +96,19 @@ class Committer:
         # Every policy hears of it, even if an earlier one has withheld it.
         if not (ask.app.gang and any([hook(ask) for hook in self.hooks.withholds])):  # noqa: C419
             self.line.offer(ask)
+
+    def join(self, group: Group, ask: Ask) -> None:
+        """A new ask, of an application without a gang, goes to the end of the group of those like it."""
+        partition = self.partition
+        ask.app = app = group.app
+        self.enlist(ask, app.asks)
+        if partition.record.keeps_asks:
+            partition.record.add(AskAdded(partition.name, app.spec.id, ask.key, ask.terms.spec.resources))
+        for hook in self.hooks_without_gang.arrived:
+            hook(ask)
+        ask.group = group
+        group.asks.append(ask)
+        partition.version += 1
 
     def withdraw(self, ask: Ask) -> None:
         """Stop waiting: leave the line, and give up any held room."""
@@ -231,7 +253,7 @@ class Committer:
         for ask in asks:
             if ask.node:
                 nodes[ask.node] = True
-                self.announce_release(ask, Termination.STOPPED_BY_RM, message)
+                self.announce_release(ask, _STOPPED, message)
             elif partition.record.is_kept:
                 partition.record.add(
                     AskCancelled(partition.name, ask.app.id, ask.key, ask.terms.spec.resources)
@@ -249,13 +271,19 @@ class Committer:
 
     def announce_release(self, ask: Ask, termination: Termination, message: str) -> None:
         partition, spec, node = self.partition, ask.terms.spec, ask.node
-        names = (partition.name, ask.app.spec.id, ask.key)
-        node_id = node.id if node else ""
         release = Released(
-            *names, termination, message, spec.resources, spec.placeholder, node_id, ask.placed_at
+            partition.name,
+            ask.app.spec.id,
+            ask.key,
+            termination,
+            message,
+            spec.resources,
+            spec.placeholder,
+            node.id if node else "",
+            ask.placed_at,
         )
         partition.record.add(release)
-        if node and partition.record.is_kept:
+        if node and partition.record.keeps_asks:
             removed, instance_type = not partition.has_node(node), node.attributes.get(INSTANCE_TYPE, "")
             now, charge = partition.clock.now, ask.shape.charge
             partition.record.add(
@@ -366,9 +394,9 @@ class Committer:
 
     def transition(self, app: Application, event: Event) -> None:
         partition, now = self.partition, self.partition.clock.now
-        if (app.state, event) not in NEXT_STATE or not partition.is_live(app):
+        if (step := NEXT_STATE.get((app.state, event))) is None or not partition.is_live(app):
             return
-        app.state, message = NEXT_STATE[app.state, event]
+        app.state, message = step
         app.log_state(now)
         partition.record.add(StateChanged(partition.name, app.id, app.state, now, message))
         partition.version += 1
@@ -385,9 +413,7 @@ class Committer:
         self.retire(app)
         times = app.submitted_at, app.started_at, self.partition.clock.now
         self.partition.ended.append(
-            EndedApplication(
-                app.spec, app.queue.path, app.state, *times, tuple(app.state_log), amounts_of(app.peak)
-            )
+            EndedApplication(app.spec, app.queue.path, app.state, *times, app.state_log, amounts_of(app.peak))
         )
 
     def retire(self, app: Application) -> None:

@@ -146,7 +146,7 @@ class Line:
                 insort(order, each.rank)
 
     def refresh(self, contender: Contender) -> None:
-        """Work out afresh where a contender and the queues above it stand."""
+        """Work out afresh where a contender stands, and each queue above it that this moves."""
         self._resume.clear()
         while (parent := contender.parent) is not None:
             if contender.rank is None and len(parent.order) == 1 and parent.share_at is not None:
@@ -161,6 +161,13 @@ class Line:
                 insort(parent.order, _rerank(contender, parent))
                 insort(parent.priorities, contender.priority)
                 insort(parent.ages, contender.since)
+            if (
+                parent.rank is not None
+                and parent.order
+                and parent.since == parent.ages[0]
+                and parent.priority == parent.lift(parent.priorities[-1])
+            ):
+                return
             contender = parent
 
     def refresh_all(self, queue: Queue | None = None) -> None:
@@ -214,14 +221,15 @@ class Line:
         insort(order, rank)
 
     def _join_lane(self, group: Group) -> None:
-        group.lane = self.parking.join(group)
+        lane = group.lane = self.parking.join(group)
         for contender in (group.app, *group.app.queue.path_up):
-            count(contender.lanes, group.lane, 1)
+            contender.lanes[lane] = contender.lanes.get(lane, 0) + 1
 
     def _leave_lane(self, group: Group) -> None:
+        lane = group.lane
         for contender in (group.app, *group.app.queue.path_up):
-            count(contender.lanes, group.lane, -1)
-        self.parking.leave(group.lane)
+            count(contender.lanes, lane, -1)
+        self.parking.leave(lane)
 
     def _search(self, open_lanes: set[Lane]) -> Group:
         contender: Contender = self.root

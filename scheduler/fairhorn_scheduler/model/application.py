@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Collection, Hashable, Iterator
 from enum import IntEnum, auto
 from math import inf
@@ -100,7 +99,7 @@ class Application(Contender):
         self.submitted_at = submitted_at
         self.started_at: float | None = None
         self.state = AppState.NEW
-        self.state_log: deque[tuple[float, AppState]] | tuple[()] = ()
+        self.state_log: tuple[tuple[float, AppState], ...] = ()
         self.asks: dict[str, Ask] = {}  # waiting and placed
         self.placed = 0
         self.placed_placeholders = 0
@@ -165,7 +164,7 @@ class Application(Contender):
         return (first,) if (first := self.first_allocation) and first.node else ()
 
     def slots_needed(self) -> tuple[Limit, ...]:
-        return () if self.has_slot else tuple(limit for limit in self.accounts if limit.max_apps)
+        return () if self.has_slot else tuple([limit for limit in self.accounts if limit.max_apps])
 
     def counts_as_running(self) -> bool:
         """One that has never had an allocation does not, even if asking again has made it Running."""
@@ -173,8 +172,7 @@ class Application(Contender):
         return self.state is not AppState.COMPLETING and bool(has_run or self.placed or self.reservations)
 
     def log_state(self, at: float) -> None:
-        self.state_log = self.state_log or deque(maxlen=_LOGGED_STATES)
-        self.state_log.append((at, self.state))
+        self.state_log = (*self.state_log[1 - _LOGGED_STATES :], (at, self.state))
 
     def allocations(self) -> Iterator[Ask]:
         return (ask for ask in self.asks.values() if ask.node)

@@ -82,10 +82,12 @@ class Demand:
         self.spares = spares
         self.standing = standing
         self.reservation = reservation
-        total: Resources = {}
-        for shape, count in parts:
-            add(total, shape.charge, count)
-        self.total: Amounts = amounts_of(total)
+        self.total: Amounts = parts[0][0].charge
+        if len(parts) > 1 or parts[0][1] > 1:
+            total: Resources = {}
+            for shape, count in parts:
+                add(total, shape.charge, count)
+            self.total = amounts_of(total)
         # The rest is kept by the parking. A single ask's demand has a plain one, without its peer rules and
         # its reservation; when that fits nowhere, all the lanes that it covers are parked at one stroke.
         self.plain: Demand | None = None

@@ -93,7 +93,7 @@ class Queue(Contender):
         """A priority from inside this queue, as its siblings see it."""
         settings = self.settings
         lifted = settings.priority_offset + (0 if settings.priority_fence else priority)
-        return max(-_INT32, min(_INT32 - 1, lifted))
+        return lifted if -_INT32 <= lifted < _INT32 else max(-_INT32, min(_INT32 - 1, lifted))
 
     def staying(self, name: str) -> int:
         """How much of a resource it uses, less what has been told to stop."""

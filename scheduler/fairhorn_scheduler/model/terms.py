@@ -59,6 +59,7 @@ class Terms:
     lasts: bool = field(init=False)  # whether there is a reason not to expect it to end
     has_rules: bool = field(init=False)  # constraints or preferences
     manner: str = field(init=False)  # equal for asks that, given one shape, are scheduled alike
+    group_key: tuple[Shape, str] = field(init=False)  # in the line, unless peer rules give it another shape
 
     def __post_init__(self) -> None:
         self.span = self.runtime + self.grace
@@ -69,6 +70,7 @@ class Terms:
         self.manner = f"{spec.priority} {self.runtime} {self.grace} {self.may_preempt} {spec.placeholder}"
         if self.topology:
             self.manner += encode_parts(self.topology)
+        self.group_key = self.shape, self.manner
 
     def in_queue(self, settings: QueueSettings) -> Terms:
         """With the queue's runtime, if it declares none. Work that is tied to a node is left alone."""

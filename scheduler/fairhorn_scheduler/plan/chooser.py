@@ -6,6 +6,7 @@ from bisect import bisect_left, insort
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from heapq import heappop, heappush
 from itertools import count
+from operator import itemgetter
 from typing import Any, NamedTuple, Protocol
 
 from ..books.peer_check import Place
@@ -20,6 +21,7 @@ from .trial import Trial
 
 # After this many steps for one member, the best offer so far is taken.
 _STEPS_FOR_THE_BEST = 50_000
+_order = itemgetter(0, 1)  # of a `Ranked`
 
 
 class Offer(NamedTuple):
@@ -232,7 +234,3 @@ class Rankings:
                     insort(entries, Ranked(cost, node.id, node), key=_order)
             ranking.revised = {}
         return ranking.entries
-
-
-def _order(entry: Ranked) -> tuple[Any, str]:
-    return entry.cost, entry.node_id

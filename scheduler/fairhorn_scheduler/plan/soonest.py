@@ -1,6 +1,7 @@
 """The chooser for reserving and estimating: room that will be free soonest, once running work has ended."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import chain, islice
 from math import inf
 from operator import itemgetter
@@ -13,7 +14,7 @@ from ..model.ask import Ask
 from ..model.demand import Job
 from ..model.node import Node
 from ..model.reservation import Reservation, Tier
-from ..model.resources import Resources, Room, UnlimitedRoom, covers, excess, shortfall
+from ..model.resources import Resources, Room, UnlimitedRoom, covers, excess
 from ..model.shape import Shape
 from ..model.steps import Steps
 from .chooser import Offer, Ranked, Rankings
@@ -74,7 +75,7 @@ class Soonest:
         ranked = yield from self._rankings.get(
             (Soonest, plain, self._standing),
             lambda: attributes.passing(plain.filter),
-            lambda node: self._least_wait(plain, node),
+            partial(self._least_wait, plain),
         )
         own = [Ranked(_AT_ONCE, node.id, node) for node in self._own.nodes] if self._own else []
         return chain(own, ranked)
@@ -151,8 +152,11 @@ class Soonest:
         if not (node.schedulable and covers(node.capacity, shape.amounts)):
             return None
         if self._standing and not (shape.need or shape.pieces or node.holds):  # most nodes, most of the time
-            lack = shortfall(node.free, shape.amounts)
-            distance = sum([amount / shape.by_name[name] for name, amount in lack.items()])
+            free, lack, distance = node.free, {}, 0.0
+            for name, amount in shape.amounts:
+                if (missing := amount - free.get(name, 0)) > 0:
+                    lack[name] = missing
+                    distance += missing / amount
             return Wait(0, self._forecast.when_on(node, lack), False, distance)
         room, bookings = self._behind_the_assumed(Room(node.free), node), self._partition.bookings
         lack = room.lack(shape.amounts)

@@ -24,7 +24,7 @@ def view(partition: Partition, app: Application) -> ApplicationView:
         spec=app.spec,
         queue=app.queue.path,
         state=app.state,
-        state_log=tuple(app.state_log),
+        state_log=app.state_log,
         submitted_at=app.submitted_at,
         started_at=app.started_at,
         peak=app.peak_usage(),

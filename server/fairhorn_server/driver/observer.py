@@ -18,7 +18,7 @@ class Observer:
     """Called on the event loop, once per batch and never per item. It must be quick, and decide nothing."""
 
     wants_entries = True
-    wants_asks = True  # an entry for each new one
+    wants_asks = True  # an entry for each new one, and a detailed one for each release
 
     def registered(self, rm: ResourceManager) -> None:
         """An earlier registration of the same ID has been `dropped`."""

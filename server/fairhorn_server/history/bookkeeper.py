@@ -84,7 +84,7 @@ class Bookkeeper:
         if now // HOUR > self._cut_at // HOUR or len(self._unfolded) > _MOST_UNFOLDED:
             self.cut(now)
         partitions, elapsed = self._partitions, now - self._cut_at
-        name = None
+        name, stopped = None, Termination.STOPPED_BY_RM
         for entry in entries:
             if type(entry) is Placed:
                 if entry.partition is not name:
@@ -105,7 +105,7 @@ class Bookkeeper:
             elif type(entry) is AskAdded:
                 continue
             elif type(entry) is ReleaseConfirmed or (
-                type(entry) is Released and entry.termination is Termination.STOPPED_BY_RM and entry.node_id
+                type(entry) is Released and entry.termination is stopped and entry.node_id
             ):
                 run = partitions[entry.partition][entry.application_id]
                 meter = run.allocations.pop(entry.key)

@@ -144,8 +144,9 @@ class Commands:
                     submit(partition, app_id, key, spec, ask.nodeID)
             except Rejected as error:
                 outcome.reject(partition, key, error, app_id)
+        stopped = Termination.STOPPED_BY_RM
         for release in batch.releases:
             if (name := release.partitionName) != written:
                 written, partition = name, bare_partition(self._rm_id, name)
-            termination = _TERMINATIONS.get(release.terminationType, Termination.STOPPED_BY_RM)
+            termination = _TERMINATIONS.get(release.terminationType, stopped)
             self._scheduler.release(partition, release.applicationID, release.allocationKey, termination)

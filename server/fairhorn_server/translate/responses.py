@@ -10,6 +10,7 @@ from fairhorn_contract.overrides import ANNOUNCEMENT
 from fairhorn_proto import si_pb2 as si
 from fairhorn_scheduler import (
     ApplicationView,
+    AppState,
     Decision,
     Devices,
     Override,
@@ -119,7 +120,7 @@ class _Heads(dict[int, bytes]):
         return self._tag + _varint(length)
 
 
-_HEADS = {field: _Heads(field) for field in (1, 2, 6, 8, 9)}
+_HEADS = {field: _Heads(field) for field in (1, 2, 3, 6, 8, 9)}
 
 
 def _placements(run: Iterable[Placed]) -> list[bytes]:
@@ -160,11 +161,14 @@ def _reason(rm_id: str, partition: str, termination: Termination, message: str) 
 
 
 def _update(change: StateChanged) -> bytes:
-    response = si.ApplicationResponse()
-    response.updated.add(
-        applicationID=change.application_id,
-        state=change.state.value,
-        stateTransitionTimestamp=min(INT64_MAX, int(change.at * 1e9)),
-        message=change.message,
-    )
-    return response.SerializeToString()
+    app = change.application_id.encode()
+    # UpdatedApplication's field 1, inside ApplicationResponse's field 3.
+    body = b"".join((_HEADS[1][len(app)], app, _transition(change.state, change.at, change.message)))
+    return _HEADS[3][len(body)] + body
+
+
+@lru_cache(maxsize=16)
+def _transition(state: AppState, at: float, message: str) -> bytes:
+    return si.UpdatedApplication(
+        state=state.value, stateTransitionTimestamp=min(INT64_MAX, int(at * 1e9)), message=message
+    ).SerializeToString()

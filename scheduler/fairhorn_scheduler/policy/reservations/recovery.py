@@ -80,6 +80,7 @@ class Recovery:
 
     def _oldest(self) -> list[Group]:
         """Gangs first, since like ones may each have had a rack; then of like asks only the oldest."""
+        self._apps = {app: None for app in self._apps if app.waiting or app.stand_in}
         groups = [group for app in self._apps for group in app.groups.values()]
         self._partition.meter.steps += len(self._apps) + 2 * len(groups)
         old = [
