@@ -11,6 +11,7 @@ from ..policy.admissions import Admissions
 from ..policy.backfill import Backfill
 from ..policy.base import Commit, Policy
 from ..policy.budgets import Budgets
+from ..policy.contested import Contested
 from ..policy.drivers import Drivers
 from ..policy.gangs import Gangs
 from ..policy.lifecycle import Lifecycle
@@ -42,6 +43,7 @@ POLICIES: tuple[type[Policy], ...] = (
     Drivers,
     Preemption,
     Outlasting,
+    Contested,
     Reservations,
 )
 

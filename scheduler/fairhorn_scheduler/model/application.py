@@ -69,6 +69,7 @@ class Application(Contender):
         "has_slot",
         "limits",
         "lowest_priority",
+        "may_reserve",
         "on_hold",
         "originators",
         "override",
@@ -115,6 +116,7 @@ class Application(Contender):
         self.topology: Part | None = None
         self.parts: dict[PartKey, Members] = {}
         self.reservations: dict[Reservation, None] = {}
+        self.may_reserve = True  # false for a while after others have kept taking its room
         self.timer: Timer | None = None
         self.has_slot = False
         self.charged_group = ""

@@ -128,6 +128,7 @@ class Reservation:
         self.assignments: tuple[Assignment, ...] = ()  # in an order in which they can be placed
         self.is_intact = True  # false once a node of its plan is gone
         self.nodes: dict[Node, list[Ask]] = {}
+        self.contested: set[Node] = set()  # where others have kept taking its room
         self.limits: tuple[Limit, ...] = ()
         self.displaced: tuple[Ask, ...] = ()  # a nomination's victims; else what its peer rules wait out
         self.marks: list[tuple[Census, ByDomain[Reservation], str]] = []  # where the censuses list it

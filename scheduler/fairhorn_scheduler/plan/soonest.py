@@ -115,6 +115,7 @@ class Soonest:
                 if not ask.foreign and ask.app.order and ask in ask.app.drivers():
                     most.take(ask.shape.amounts)
         shared = self._count_others(chain(node.holds, reserved_against(node, shape)), self._own)
+        shared += bool(self._own and node in self._own.contested)
         distance = self._distance(room, shape, node, room.lack(shape.amounts)) + len(displaced)
         return Offer(Wait(shared, until, not most.fits(booked.amounts), distance), node, displaced, booked)
 

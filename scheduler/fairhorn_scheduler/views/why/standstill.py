@@ -15,6 +15,10 @@ from .answers import Cause, Reason
 
 def lasting_work(partition: Partition, job: Job) -> Steps[str]:
     """Names the work that a job has given up waiting out, if that leaves it with nothing to reserve."""
+    if not (job.reservation or job.app.may_reserve):
+        return (
+            "it holds no room for now, since guarantees or higher priorities kept taking what it had reserved"
+        )
     if job.reservation or not partition.ledger.doubtful:
         return ""
     rankings, queue = Rankings(partition.meter), job.app.queue
