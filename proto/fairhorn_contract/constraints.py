@@ -180,6 +180,12 @@ def without_labels(text: str) -> str:
     return msgspec.json.encode(fields).decode()
 
 
+@lru_cache(maxsize=256)
+def labels_of(text: str) -> Mapping[str, str]:
+    """Read as `without_labels` reads them, so that what was accepted cannot be refused later."""
+    return _LABELS.decode(_FIELDS.decode(text).get("labels", b"{}"))
+
+
 def count_tests(every: Iterable[Match]) -> int:
     """An alternative with no test counts as one, since it still has to be looked at."""
     return sum(len(alternative) or 1 for match in every for alternative in match)

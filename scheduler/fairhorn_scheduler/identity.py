@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from math import inf
 
 from fairhorn_contract import tags as tag
-from fairhorn_contract.constraints import parse_constraints, without_labels
+from fairhorn_contract.constraints import labels_of, without_labels
 from fairhorn_contract.topology import parse_rank
 
 # All that model/terms.py reads. Any other tag, known or not, is part of an ask's identity.
@@ -72,7 +72,7 @@ class Identity:
     def labels(self) -> Mapping[str, str]:
         if self._labels is None:
             text = self.tags.get(tag.CONSTRAINTS)
-            self._labels = parse_constraints(text).labels if text else {}
+            self._labels = labels_of(text) if text else {}
         return self._labels
 
 
