@@ -1,6 +1,6 @@
 """A guarantee or a higher priority takes reserved room again and again, with work that always ends."""
 
-from itertools import cycle
+import random
 
 import pytest
 
@@ -20,11 +20,11 @@ def with_a_stream(*sizes, runtime=0, priority=0, most=None):
     world = World(
         queue("org", queue("team", guaranteed=None if priority else two, max=two), queue("other"), max=most)
     )
-    lengths = cycle([7, 11, 13])
+    rng = random.Random(0)
     for number, size in enumerate(sizes):
         world.node(f"n{number}", zone=f"z{number}", gpu=size)
     terms = {"gpu": 1, "runtime": runtime, "priority": priority, "rules": Rules(zone="z0")}
-    stream(world, "team", "org.team", lambda: next(lengths) * MINUTE, **terms)
+    stream(world, "team", "org.team", lambda: rng.uniform(7, 13) * MINUTE, **terms)
     world.run(20 * MINUTE)
     return world
 
@@ -70,3 +70,15 @@ def test_a_job_that_still_waits_for_earlier_work_keeps_its_room():
     world.run(MINUTE)
     world.ask(world.app("small", "org.other"), gpu=1)
     assert not world.run(4 * HOUR, lambda: world.running("small"))
+
+
+def test_several_such_jobs_do_not_keep_it_idle_in_turn():
+    world = with_a_stream(8)
+    for number in range(5):
+        world.ask(world.app(f"large{number}", "org.other"), gpu=8)
+    world.run(6 * HOUR)
+    holds = []
+    for _ in range(72):
+        world.run(10 * MINUTE)
+        holds.append(bool(world.holders() - {"team"}))
+    assert 0 < sum(holds) < 54

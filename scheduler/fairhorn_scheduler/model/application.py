@@ -69,11 +69,11 @@ class Application(Contender):
         "has_slot",
         "limits",
         "lowest_priority",
-        "may_reserve",
         "on_hold",
         "originators",
         "override",
         "parts",
+        "pauses_reserving",
         "peak",
         "placed",
         "placed_placeholders",
@@ -116,7 +116,7 @@ class Application(Contender):
         self.topology: Part | None = None
         self.parts: dict[PartKey, Members] = {}
         self.reservations: dict[Reservation, None] = {}
-        self.may_reserve = True  # false for a while after others have kept taking its room
+        self.pauses_reserving = False  # for a while after others have kept taking its room
         self.timer: Timer | None = None
         self.has_slot = False
         self.charged_group = ""
@@ -136,6 +136,10 @@ class Application(Contender):
     def is_held(self) -> bool:
         """By an operator, or by a paused queue. It is then not in line, and has no reservation."""
         return self.on_hold is not None
+
+    @property
+    def may_reserve(self) -> bool:
+        return self.queue.settings.patience != 0 and not self.pauses_reserving
 
     @property
     def id(self) -> str:

@@ -103,7 +103,7 @@ class Budgets(Policy):
         groups = []
         for group in _groups_below(budget.queue, lanes) if lanes else ():
             partition.meter.steps += 2
-            if group.app.queue.settings.patience != 0:
+            if group.app.may_reserve:
                 groups.append((age_order(group.asks[0]), group))
             yield
         for _, group in sorted(groups, key=lambda each: each[0]):

@@ -38,6 +38,8 @@ class Contested(Policy):
         self._turned_over_at: dict[Reservation, float] = {}  # when only later work was first in its way
         self._moves: dict[Reservation, int] = {}
         self._pauses: dict[Application, Timer] = {}
+        # Until when a job pauses for each. Others then give up sooner, or they would keep all idle in turn.
+        self._given_up: dict[Node | Limit, float] = {}
 
     def reserved(self, reservation: Reservation) -> None:
         if reservation.tier is Tier.ORDINARY:
@@ -65,9 +67,13 @@ class Contested(Policy):
             if held not in self._look_at:
                 continue
             self._look_at[held] = review.now + _LOOK_SECONDS
-            if is_contested and self._turned_over_at.get(held, -inf) > held.began_at:
-                yield from self._give_up(held)
-            elif is_contested:
+            if not is_contested:
+                continue
+            short = [place for place in held.places() if lack_at(self.partition, held, place)]
+            is_known = any(self._given_up.get(place, 0) > review.now for place in short)
+            if is_known or self._turned_over_at.get(held, -inf) > held.began_at:
+                yield from self._give_up(held, short)
+            else:
                 waited = min(held.began_at - held.since, _LONGEST_PAUSE_SECONDS)
                 patience = max(held.app.queue.settings.patience or DEFAULT_SECONDS, waited / 2)
                 self._turned_over_at[held], self._look_at[held] = review.now, review.now + patience
@@ -83,9 +89,9 @@ class Contested(Policy):
         outranked = (Standing.of([ask]).outranks(held.standing) for ask in in_the_way)
         return held in self._met_a_guarantee or any(outranked)
 
-    def _give_up(self, held: Reservation) -> Steps[None]:
+    def _give_up(self, held: Reservation, short: list[Node | Limit]) -> Steps[None]:
         partition, job, plan = self.partition, Job.holding(held), None
-        held.contested.update(node for node in held.nodes if lack_at(partition, held, node))
+        held.contested.update(place for place in short if isinstance(place, Node))
         if held.nodes and self._moves.get(held, 0) < _MOST_MOVES:
             plan = yield from Soonest(partition, job, Rankings(partition.meter)).plan()
         if held not in partition.reservations or not job.is_in_line:
@@ -96,16 +102,20 @@ class Contested(Policy):
             self.commit.move(held, plan.holding(job.app.limits))
         else:
             self.commit.unreserve(held)
-            self._pause(held.app, min(partition.clock.now - held.since, _LONGEST_PAUSE_SECONDS))
+            now = partition.clock.now
+            until = now + min(now - held.since, _LONGEST_PAUSE_SECONDS)
+            self._given_up = {place: at for place, at in self._given_up.items() if at > now}
+            self._given_up = dict.fromkeys(short, until) | self._given_up
+            self._pause(held.app, until)
 
-    def _pause(self, app: Application, seconds: float) -> None:
+    def _pause(self, app: Application, until: float) -> None:
         partition = self.partition
 
         def resume() -> None:
             del self._pauses[app]
-            app.may_reserve = True
+            app.pauses_reserving = False
             partition.version += 1
 
         self.retired(app)
-        app.may_reserve = False
-        self._pauses[app] = partition.clock.call_at(partition.clock.now + seconds, resume)
+        app.pauses_reserving = True
+        self._pauses[app] = partition.clock.call_at(until, resume)

@@ -123,7 +123,7 @@ class Reservations(Policy):
             delay = 0.0 if job.demand.is_pinned and lane.parked_on is None else RESERVE_AFTER_SECONDS
             if job.reservation:
                 round.passed_a_holder |= bool(job.reservation.nodes)
-            elif job.app.queue.settings.patience == 0 or not review.has_come(job.since + delay):
+            elif not job.app.may_reserve or not review.has_come(job.since + delay):
                 passed_over.add(group)
             elif job.is_in_line:
                 if limit := full_slot(lane.slots):
@@ -162,7 +162,7 @@ class Reservations(Policy):
         oldest: dict[Lane, Group] = {}
         for app in list(partition.apps.values()):
             partition.meter.steps += 1 + len(app.groups)
-            for group in app.groups.values() if app.queue.settings.patience != 0 else ():
+            for group in app.groups.values() if app.may_reserve else ():
                 head, known = group.asks[0], oldest.get(group.lane)
                 is_older = known is None or age_order(head) < age_order(known.asks[0])
                 if is_older and head.created_at + OVERTAKEN_AFTER_SECONDS <= newest and not head.reservation:

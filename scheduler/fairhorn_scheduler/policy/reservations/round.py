@@ -31,9 +31,7 @@ def most_held_nodes(partition: Partition) -> int:
 
 def may_reserve(job: Job) -> bool:
     fits_its_quota = not any(excess(limit.max, job.demand.least()) for limit in job.app.limits)
-    return (
-        job.app.queue.settings.patience != 0 and job.app.may_reserve and fits_its_quota and is_affordable(job)
-    )
+    return job.app.may_reserve and fits_its_quota and is_affordable(job)
 
 
 class Round:

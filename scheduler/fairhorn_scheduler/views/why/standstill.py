@@ -15,7 +15,7 @@ from .answers import Cause, Reason
 
 def lasting_work(partition: Partition, job: Job) -> Steps[str]:
     """Names the work that a job has given up waiting out, if that leaves it with nothing to reserve."""
-    if not (job.reservation or job.app.may_reserve):
+    if job.app.pauses_reserving and not job.reservation:
         return (
             "it holds no room for now, since guarantees or higher priorities kept taking what it had reserved"
         )
