@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from fairhorn_scheduler import ApplicationSpec, AskSpec, Override, Rejected
+from fairhorn_contract.tags import POD_NAME, POD_NAMESPACE
+from fairhorn_scheduler import ApplicationSpec, AskSpec, Override, Rejected, Released
 from fairhorn_scheduler.views.why.answers import Reason
 from tests.core.cluster import START, Cluster, config, constraints, having, queue
 from tests.insight.asking import dry_run, explain
@@ -290,3 +291,18 @@ def test_work_behind_a_held_driver_is_told_that_it_may_not_end(limits):
     cluster.do("override", "pi", Override(held=True))
     cluster.ask("pi", gpu=2)
     assert "pi may not end until an operator" in one(cluster, "next").causes[0].remedy
+
+
+@pytest.mark.parametrize(
+    ("pod", "name"), [("train-0", "ml/train-0"), (None, "a-0"), pytest.param("x" * 2000, "a-0", id="long")]
+)
+def test_a_victim_is_told_the_name_of_the_pod_that_it_makes_room_for(pod, name):
+    cluster = Cluster(config(queue("default", guaranteed={"gpu": "1"}), queue("other")))
+    cluster.node("n", gpu=1)
+    cluster.app("borrower", "root.other")
+    cluster.ask("borrower", gpu=1)
+    cluster.app("a")
+    cluster.ask("a", gpu=1, tags={POD_NAMESPACE: "ml", POD_NAME: pod} if pod else {})
+    cluster.wait(60)
+    (release,) = [each for each in cluster.decisions if isinstance(each, Released)]
+    assert release.message == f"preempted for {name} of application a in queue root.default"

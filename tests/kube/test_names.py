@@ -84,6 +84,16 @@ def test_a_hidden_pod_and_its_application_are_hidden_as_one(known):
     assert known.shown("for theirs/merger-0 of takeover.") == f"for {HIDDEN}."
 
 
+@pytest.mark.parametrize("name", ["merger-0", "reader", "node", "7"])
+@pytest.mark.parametrize("namespace", ["theirs", "default"])
+def test_whom_a_pod_was_preempted_for_is_hidden_even_once_it_has_gone(known, namespace, name):
+    asker = known.add(name, namespace, "takeover")
+    message = f"preempted for {namespace}/{name} of application takeover"
+    assert known.shown(message) == f"preempted for {HIDDEN}"
+    known.remove(known.by_name.pop(asker.full_name), "takeover")
+    assert known.shown(message) == f"preempted for {HIDDEN}"
+
+
 @pytest.mark.parametrize(
     "form",
     ["{}", "for {}.", "({}),", "'{}'", "theirs/{}", "app={}", "{}:", "tg-{}-workers-3", "{}@theirs", "{}~2"],

@@ -5,6 +5,9 @@ from __future__ import annotations
 from math import inf
 from typing import TYPE_CHECKING, NamedTuple
 
+from fairhorn_contract.bounds import MAX_NAME_CHARACTERS
+from fairhorn_contract.tags import POD_NAME, POD_NAMESPACE
+
 from ..identity import Identity
 from ..messages import Termination
 from .terms import Terms
@@ -55,6 +58,17 @@ class Ask:
         self.leaving: Termination | None = None  # the release that the RM has yet to confirm
         self.overdue = False  # that release is so late that nobody counts on it
         self.outlasted_since = inf  # when the first reservation that gave up on it began to wait
+
+    @property
+    def pod(self) -> str:
+        """`namespace/pod`, or nothing if its tags name no pod."""
+        tags = self.identity.tags
+        return f"{tags[POD_NAMESPACE]}/{tags[POD_NAME]}" if POD_NAMESPACE in tags and POD_NAME in tags else ""
+
+    @property
+    def name(self) -> str:
+        """As its owner knows it: `namespace/pod`, or else its key. A tag may be far too long for a name."""
+        return pod if 0 < len(pod := self.pod) <= MAX_NAME_CHARACTERS else self.key
 
     @property
     def foreign(self) -> bool:

@@ -117,7 +117,7 @@ class Preemption(Policy):
 
     def _evict(self, job: Job, nomination: Reservation) -> Steps[None]:
         app, victims = nomination.app, nomination.displaced
-        message = f"preempted for {nomination.asks[0].key} of application {app.id} in queue {app.queue.path}"
+        message = f"preempted for {nomination.asks[0].name} of application {app.id} in queue {app.queue.path}"
         for victim, following in zip(victims, (*victims[1:], None), strict=False):
             if victim.node and not victim.leaving:
                 victim.app.was_preempted = True

@@ -13,7 +13,6 @@ from ..model.gang import Placeholders
 from ..model.reservation import Tier
 from ..model.resources import total_of, without_models, without_zeros
 from .frozen import ApplicationView, AskView, TaskGroupView
-from .why.phrases import pod_of
 
 
 def view(partition: Partition, app: Application) -> ApplicationView:
@@ -38,7 +37,7 @@ def view(partition: Partition, app: Application) -> ApplicationView:
         reserved_keys=tuple(sorted(ask.key for held in app.reservations for ask in held.asks)),
         task_groups=_task_groups(app.placeholders) if app.placeholders else (),
         override=app.override,
-        first_pod=pod_of(first) if first else "",
+        first_pod=first.pod if first else "",
     )
 
 

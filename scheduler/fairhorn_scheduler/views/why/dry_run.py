@@ -19,7 +19,6 @@ from .answers import DryRun, Outcome, Victim
 from .causes import causes_of, is_hopeless, missing_members
 from .holds import hold_causes
 from .imagined import imagined_job
-from .phrases import pod_of
 from .prospects import prospect, with_prospect
 from .survey import Survey
 
@@ -82,6 +81,4 @@ def _as_asked(plan: Plan) -> tuple[str, ...]:
 
 def _victim(ask: Ask) -> Victim:
     node_id = ask.node.id if ask.node else ""
-    return Victim(
-        ask.app.id, ask.key, ask.app.queue.path, node_id, without_models(ask.shape.charge), pod_of(ask)
-    )
+    return Victim(ask.app.id, ask.key, ask.app.queue.path, node_id, without_models(ask.shape.charge), ask.pod)

@@ -77,7 +77,7 @@ def explain_application(partition: Partition, app: Application) -> Iterator[Expl
     if lots:
         count = sum(len(lot.asks) for lot in lots)
         others = f"{phrases.counted(count, 'ask')} of {phrases.counted(len(lots), 'other kind')}"
-        summary = f"It also waits with {others}; ask about one, such as {phrases.name_of(lots[0].asks[0])}."
+        summary = f"It also waits with {others}; ask about one, such as {lots[0].asks[0].name}."
         yield Explanation(partition.name, app.id, app.queue.path, summary, count=count)
 
 
@@ -175,7 +175,7 @@ class _Inquiry:
             estimate_basis=estimate.basis,
             waiting_since=ask.created_at,
             override=app.override,
-            pod=phrases.pod_of(ask),
+            pod=ask.pod,
         )
 
     def placed(self, ask: Ask, node_id: str) -> Explanation:
@@ -198,7 +198,7 @@ class _Inquiry:
             node_id,
             resources=without_models(ask.shape.charge),
             override=app.override if app else NO_OVERRIDE,
-            pod=phrases.pod_of(ask),
+            pod=ask.pod,
         )
 
     def _led_by_its_reason(self, ask: Ask, causes: list[Cause]) -> Steps[list[Cause]]:

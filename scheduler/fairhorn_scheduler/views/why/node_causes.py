@@ -135,14 +135,14 @@ def reservation_cause(
 
 def _holder_name(held: Reservation, asker: Asker | None) -> str:
     """Unrelated pods may share an application, so its ID alone would not say which is meant."""
-    pod = phrases.pod_of(held.asks[0]) if len(held.asks) == 1 else ""
+    pod = held.asks[0].pod if len(held.asks) == 1 else ""
     if asker and asker.app is held.app:
         return pod or "other work of its own"
     return phrases.with_application(held.asks[0]) if pod else held.app.id
 
 
 def release_cause(leaving: Sequence[Ask]) -> Cause:
-    names = phrases.some_of(map(phrases.name_of, leaving))
+    names = phrases.some_of(ask.name for ask in leaving)
     return Cause(
         Reason.UNCONFIRMED_RELEASE,
         f"the resource manager was asked to release {names} and has not confirmed it",

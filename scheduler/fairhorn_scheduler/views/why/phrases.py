@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from math import ceil
 
 from fairhorn_contract.constraints import Match, Taint, Test
-from fairhorn_contract.tags import POD_NAME, POD_NAMESPACE
 from fairhorn_contract.units import format_duration, format_quantity, format_resources
 
 from ...books.peer_check import Rule
@@ -22,21 +21,10 @@ def clipped(text: str, most: int = _LONGEST_NAME) -> str:
     return text if len(text) <= most else f"{text[:most]}..."
 
 
-def pod_of(ask: Ask) -> str:
-    """`namespace/pod`, or nothing if its tags name no pod."""
-    tags = ask.identity.tags
-    return f"{tags[POD_NAMESPACE]}/{tags[POD_NAME]}" if POD_NAMESPACE in tags and POD_NAME in tags else ""
-
-
-def name_of(ask: Ask) -> str:
-    """As its owner knows it: `namespace/pod`, or else its key."""
-    return pod_of(ask) or ask.key
-
-
 def with_application(ask: Ask) -> str:
     """Without its application if that would be cut short, since a shim could not then know to hide it."""
-    both = f"{name_of(ask)} of {ask.app.id}"
-    return both if len(both) <= _LONGEST_NAME else name_of(ask)
+    both = f"{ask.name} of {ask.app.id}"
+    return both if len(both) <= _LONGEST_NAME else ask.name
 
 
 def counted(count: int, noun: str) -> str:

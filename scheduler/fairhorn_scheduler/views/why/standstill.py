@@ -78,7 +78,7 @@ def behind_its_own_driver(job: Job) -> str:
             room.take(item for item in driver.shape.charge if item[0] in room)
         if excess(room, job.demand.least()):
             return (
-                f"it cannot run beside {phrases.some_of(map(phrases.name_of, job.app.drivers()))} there, "
+                f"it cannot run beside {phrases.some_of(driver.name for driver in job.app.drivers())} there, "
                 "so if that is its driver, waiting will not help"
             )
     return ""
