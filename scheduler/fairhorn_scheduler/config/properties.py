@@ -9,7 +9,7 @@ from typing import Any
 
 from fairhorn_contract.bounds import MAX_RESOURCE_TYPES
 from fairhorn_contract.text import quote
-from fairhorn_contract.units import VCORE, parse_duration, parse_hours
+from fairhorn_contract.units import VCORE, format_hours, is_in_bytes, parse_duration, parse_hours
 from fairhorn_scheduler.config.bounds import MAX_PROPERTIES
 from fairhorn_scheduler.config.model import QueueSettings, Template
 from fairhorn_scheduler.config.names import closest
@@ -19,6 +19,7 @@ _PREEMPTION_POLICY = "preemption.policy"
 _WEIGHT = "fairhorn.weight"
 _PAUSED = "fairhorn.paused"
 _BUDGET, _BUDGET_PERIOD, _HALF_LIFE = "fairhorn.budget", "fairhorn.budget.period", "fairhorn.share.halflife"
+_LEAST_LIKELY_BYTE_SECONDS = 100 * 2**20 * 3600
 _BACKOFF = ("application.unschedasks.backoff", "application.unschedasks.backoff.delay")
 # A child shows these values in place of its parent's.
 _RESET_IN_CHILD = {"priority.policy": "default", "priority.offset": "0", _PREEMPTION_POLICY: "default"}
@@ -114,15 +115,18 @@ _PROPERTIES: Mapping[str, tuple[str, Callable[[str], Any]]] = {
 
 
 def read_properties(section: Section) -> dict[str, str]:
-    """A `properties` map, kept as written. What will have no effect gets a warning."""
+    """A `properties` map, kept as written. What will have no effect, or not the one meant, gets a warning."""
     properties = {key: section.text(key) for key in section}
     require_few_properties(section, properties)
     for key, text in properties.items():
         if key in _PROPERTIES:
             try:
-                _PROPERTIES[key][1](text)
+                meaning = _PROPERTIES[key][1](text)
             except ValueError as error:
                 section.warn(f"{key}: {error}; the default applies", key)
+            else:
+                if key == _BUDGET:
+                    _warn_of_bare_bytes(section, meaning)
         elif key in _BACKOFF:
             section.warn(f"{key} is not needed: asks that cannot be placed are parked, not retried", key)
         elif not section.report.has_enough_warnings:  # looking for a likeness is slow
@@ -130,6 +134,16 @@ def read_properties(section: Section) -> dict[str, str]:
             hint = f"; did you mean {meant!r}?" if meant else ""
             section.warn(f"unknown property {quote(key)} has no effect{hint}", key)
     return properties
+
+
+def _warn_of_bare_bytes(section: Section, budget: Mapping[str, int]) -> None:
+    for name, amount in budget.items():
+        if is_in_bytes(name) and 0 < amount < _LEAST_LIKELY_BYTE_SECONDS:
+            section.warn(
+                f"{_BUDGET}: {quote(name)} is counted in bytes, so {format_hours(name, amount)} is next to "
+                "nothing; 100 GiB for an hour is 100Gih",
+                _BUDGET,
+            )
 
 
 def require_few_properties(section: Section, properties: Mapping[str, str]) -> None:
