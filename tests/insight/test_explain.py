@@ -74,7 +74,7 @@ def test_a_gang_that_is_short_of_members_and_then_of_room():
     assert said(cluster, "g") == [(Reason.GANG, "its gang has 5 of 8 members")]
     cluster.ask("g", 3, gpu=2)
     (cause,) = one(cluster, "g-7").causes
-    assert cause.message.startswith("the nodes have room for 6 of its gang's 8 members")
+    assert "the nodes have room for 6 of its gang's 8 members" in cause.message
     assert cause.shortfall == {"gpu": 4}
 
 

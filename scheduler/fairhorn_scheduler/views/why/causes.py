@@ -28,6 +28,7 @@ from .topology import find_squeeze, requires_a_domain
 from .totals import WHOLE_APPLICATION
 from .work import GangWaits
 
+_NOT_ENOUGH = "that alone would not start it"
 _LIMITS = (Reason.QUEUE_LIMIT, Reason.USER_LIMIT, Reason.APPLICATION_LIMIT)
 
 
@@ -61,6 +62,14 @@ def causes_of(survey: Survey, job: Job, outcome: Plan | Refusal | None = None) -
             catch := behind_its_own_driver(job) or held_in_the_way(partition, causes[0], job)
         ):
             causes[0] = replace(causes[0], remedy=f"{causes[0].remedy}; {catch}")
+    if len(causes) > 1 and len(job.asks) > 1 and (never := why_never_any(survey, job.demand)):
+        # A limit stays the first cause, since that is what keeps autoscalers from adding nodes in vain.
+        if not causes[0].message.startswith(never):
+            causes[0] = replace(causes[0], message=f"{causes[0].message}; besides, {never}")
+        causes = [
+            each if each.reason is Reason.NODES else replace(each, remedy=f"{each.remedy}; {_NOT_ENOUGH}")
+            for each in causes
+        ]
     # One release may be awaited at several limits and on a node.
     return list({cause.message: cause for cause in causes}.values())
 

@@ -35,6 +35,8 @@ from .survey import Survey
 from .topology import domain_cause, requires_a_domain
 from .totals import total_cause
 
+_SHRINK = "ask for fewer or smaller members, or add suitable nodes"
+
 
 class _Tally(NamedTuple):
     ruled_out: list[str]  # clauses, each about some nodes
@@ -49,13 +51,16 @@ def node_causes(survey: Survey, job: Job, refusal: Refusal) -> Steps[list[Cause]
         return [total_cause(survey, job)]
     partition = survey.partition
     trial = Trial(partition, job.asker())
-    if requires_a_domain(partition, job) and not (refusal.gave_up or why_never_any(survey, job.demand)):
+    never = why_never_any(survey, job.demand)
+    if requires_a_domain(partition, job) and not (refusal.gave_up or never):
         if not isinstance(plan := (yield from find_nodes(partition, job, None)), Plan):
             return [(yield from domain_cause(partition, job))]
         if causes := _reserved(trial, plan.assignments):
             return causes
     if len(job.asks) == 1:
         return _single(survey, job.asks[0], trial)
+    if refusal.gave_up and never:
+        return [Cause(Reason.NODES, never, _SHRINK)]
     if refusal.gave_up:
         message = "the search for a way to pack its gang was cut short, so as not to hold up scheduling"
         return [Cause(Reason.NODES, message, "give its members fewer rules or fewer sizes, or add nodes")]
@@ -70,7 +75,9 @@ def node_causes(survey: Survey, job: Job, refusal: Refusal) -> Steps[list[Cause]
         unhindered = packing.plan()
         fitting = {ask for ask, _, _ in unhindered.assignments}
         if left_out := [ask for ask in job.asks if ask not in fitting]:
-            causes.append(_gang(survey, job.asks, left_out, packing.trial))
+            causes.append(_gang(survey, job.asks, left_out, packing.trial, never))
+    if never:
+        return causes or [Cause(Reason.NODES, never, _SHRINK)]
     causes += _reserved(trial, unhindered.assignments)
     return causes or [
         Cause(Reason.NODES, "no way was found to pack its gang into the free room", "add a node")
@@ -171,7 +178,7 @@ def _single(survey: Survey, ask: Ask, trial: Trial) -> list[Cause]:
     return causes
 
 
-def _gang(survey: Survey, asks: tuple[Ask, ...], left_out: list[Ask], trial: Trial) -> Cause:
+def _gang(survey: Survey, asks: tuple[Ask, ...], left_out: list[Ask], trial: Trial, never: str) -> Cause:
     shape = left_out[0].shape
     tally = _tally(survey, shape, trial)
     node = tally.closest
@@ -186,6 +193,9 @@ def _gang(survey: Survey, asks: tuple[Ask, ...], left_out: list[Ask], trial: Tri
     )
     more = f"free or add room for {phrases.counted(len(left_out), 'more member')} ({phrases.amounts(lack)})"
     remedy = ", or ".join([more, *tally.remedies]) if node else next_one.remedy
+    if never:
+        message = f"{never}; as it is, {message}"
+        remedy = ", or ".join([_SHRINK, *tally.remedies]) if node else remedy
     return Cause(Reason.NODES, message, remedy, shortfall=lack)
 
 

@@ -11,13 +11,14 @@ from ...books.peer_check import AS_IT_IS
 from ...model.demand import Demand, Job, Parts
 from ...model.node import Node
 from ...model.reservation import Reservation
-from ...model.resources import Amounts, add, amounts_of, covers, shortfall, total_of
+from ...model.resources import Amounts, amounts_of, covers, shortfall, total_of
 from ...model.shape import Shape
 from ...model.steps import finish, within
 from ...plan.packer import Plan
 from ...plan.start import find_nodes
 from . import devices, phrases
 from .answers import Reason
+from .gang_size import TOO_LARGE, is_too_large
 from .survey import Pool, Stock, Survey
 from .topology import find_squeeze, requires_a_domain, steady_message
 from .totals import crowded_out_total, why_never_total
@@ -55,37 +56,16 @@ def _is_gang(parts: Parts) -> bool:
 
 
 def why_never_any(survey: Survey, demand: Demand) -> str:
-    """As `why_never_all`, but a gang with spares may yet start with other members."""
+    """As `why_never`, for asks that start together. A gang with spares may yet start with other members."""
     if demand.is_divisible:
         return why_never_total(survey, demand.parts[0][0])
-    possible = sum(
-        count for shape, count in demand.parts + demand.spares if not why_never(survey, shape, "it")
-    )
-    if demand.spares and possible >= sum(count for _, count in demand.parts):
-        return ""
-    return why_never_all(survey, demand.parts)
-
-
-def why_never_all(survey: Survey, parts: Parts) -> str:
-    """As `why_never`, for asks that start together. It does not try to pack them."""
-    for shape, _ in parts:
-        if message := why_never(survey, shape, "a member of its gang" if _is_gang(parts) else "it"):
-            return message
-    if survey.partition.unlimited_node or not _is_gang(parts):
-        return ""
-    left = dict(survey.everywhere.capacity.total)
-    for shape, count in parts:
-        add(left, shape.amounts, -count)
-    if min(left.values(), default=0) >= 0 and all(_could_hold(survey, *part) for part in parts):
-        return ""
-    return "the suitable nodes could not hold its whole gang even if they were empty"
-
-
-def _could_hold(survey: Survey, shape: Shape, count: int) -> bool:
-    pool, need = survey.equipped(shape), shape.need
-    if need and all(claim.requests for claim in need.claims):
-        return devices.places_for(survey.partition.bookings, shape, pool.empty_kinds, count) >= count
-    return pool.capacity.holds(shape.amounts, count)
+    is_gang = _is_gang(demand.parts)
+    who = "a member of its gang" if is_gang else "it"
+    never = {shape: why_never(survey, shape, who) for shape, _ in demand.parts + demand.spares}
+    possible = sum(count for shape, count in demand.parts + demand.spares if not never[shape])
+    if possible < sum(count for _, count in demand.parts):
+        return next(filter(None, never.values()))
+    return TOO_LARGE if is_gang and is_too_large(survey, demand) else ""
 
 
 def why_never(survey: Survey, shape: Shape, who: str) -> str:

@@ -161,6 +161,10 @@ class Survey:
             )
         return self._equipped[key]
 
+    def together(self, pools: list[Pool]) -> Pool:
+        first, *others = pools
+        return self._pool(first.nodes.union(*(pool.nodes for pool in others))) if others else first
+
     def unmet(self, shape: Shape) -> list[Match]:
         """The shape's matches that some node fails."""
         partition, wanted = self.partition, shape.filter.nodes
