@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from fairhorn_scheduler import Override
 from tests.core.cluster import queue
 from tests.planner.jobs import stream
 from tests.planner.oracle import Rules
@@ -60,6 +61,16 @@ def test_a_job_that_needs_that_room_does_not_keep_the_rest_idle(runtime, priorit
 
     world.finish("team")
     assert world.run(DAY, lambda: world.running("large"))
+
+
+def test_raising_a_jobs_priority_ends_its_pause():
+    world = with_a_stream(8, priority=1)
+    world.ask(world.app("large", "org.other"), gpu=8)
+    world.run(8 * HOUR)
+    assert world.run(DAY, lambda: "large" in world.holders())
+    assert world.run(DAY, lambda: "large" not in world.holders())
+    world.do("override", "large", Override(priority=2))
+    assert world.run(30 * MINUTE, lambda: world.running("large"))
 
 
 def test_a_job_that_still_waits_for_earlier_work_keeps_its_room():

@@ -30,6 +30,8 @@ def override(commit: Committer, application_id: str, wanted: Override) -> Overri
         path, is_by_rules = vet_move(partition, app, wanted.queue)
         wanted = replace(wanted, queue="" if is_by_rules else path)
     app.override = wanted
+    if wanted.priority != old.priority or path != app.queue.path:
+        app.pauses_reserving = False  # those who kept taking its room may no longer have the right
     if path != app.queue.path:
         _move(commit, app, leaf_with_quota(commit, path, read_app_tags(app.id, app.spec.tags)))
     if wanted.priority != old.priority:

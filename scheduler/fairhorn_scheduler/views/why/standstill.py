@@ -17,7 +17,8 @@ def lasting_work(partition: Partition, job: Job) -> Steps[str]:
     """Names the work that a job has given up waiting out, if that leaves it with nothing to reserve."""
     if job.app.pauses_reserving and not job.reservation:
         return (
-            "it holds no room for now, since guarantees or higher priorities kept taking what it had reserved"
+            "its application reserves nothing for now, since guarantees or higher priorities "
+            "kept taking what it had reserved"
         )
     if job.reservation or not partition.ledger.doubtful:
         return ""
