@@ -51,8 +51,9 @@ def test_a_gang_that_is_too_large_is_not_told_to_wait(members, spares, most):
     answers.append(explain(cluster.scheduler, "g")[0])
     for answer in answers:
         assert TOO_LARGE in answer.summary
-        assert "fewer or smaller members" in answer.causes[-1].remedy
-        assert all("alone would not start it" in cause.remedy for cause in answer.causes[:-1])
+        remedies = [cause.remedy for cause in answer.causes]
+        assert any("fewer or smaller members" in each for each in remedies)
+        assert all("alone would not start it" in each for each in remedies if "wait for" in each)
 
 
 def test_a_gang_that_starts_on_the_empty_nodes_is_not_called_too_large():

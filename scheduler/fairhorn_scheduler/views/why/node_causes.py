@@ -76,8 +76,6 @@ def node_causes(survey: Survey, job: Job, refusal: Refusal) -> Steps[list[Cause]
         fitting = {ask for ask, _, _ in unhindered.assignments}
         if left_out := [ask for ask in job.asks if ask not in fitting]:
             causes.append(_gang(survey, job.asks, left_out, packing.trial, never))
-    if never:
-        return causes or [Cause(Reason.NODES, never, _SHRINK)]
     causes += _reserved(trial, unhindered.assignments)
     return causes or [
         Cause(Reason.NODES, "no way was found to pack its gang into the free room", "add a node")
