@@ -87,3 +87,8 @@ def test_a_name_that_the_server_does_not_know_gets_one_line(fairhorn, arguments)
     result = fairhorn(arguments)
     (line,) = result.stderr.splitlines()
     assert result.exit_code == 1 and "typo" in line and "cannot reach" not in line
+
+
+def test_a_dry_run_says_that_a_gang_is_too_large_for_the_cluster(fairhorn):
+    text = fairhorn("dry-run vcore=8 nvidia.com/gpu=4 --count 8 --queue root.research.vision").stdout
+    assert "could not hold its whole gang even if they were empty" in " ".join(text.split())
