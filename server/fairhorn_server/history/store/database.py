@@ -71,7 +71,9 @@ def _sqlite(location: str) -> tuple[str, Engine]:
     path = str(Path(location).expanduser().absolute()) if location else ":memory:"
 
     def connect() -> sqlite3.Connection:
-        connection = sqlite3.connect(path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(
+            path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
         connection.execute("PRAGMA journal_mode = WAL")  # so that a backup does not hold up writes
         connection.execute("PRAGMA temp_store = MEMORY")  # a pod has little room in /tmp
         return connection
