@@ -93,22 +93,23 @@ class Bookkeeper:
                 run = runs[entry.application_id]
                 if (
                     entry.spec is run.spec
-                    and entry.charge == run.charge
-                    and 0 <= entry.waited <= now - run.submitted_at
+                    and entry.charge is run.charge
+                    and 0.0 <= entry.waited <= now - run.submitted_at
                 ):
                     meter = run.meter
                 else:
                     meter = self._meter_for(run, entry, now)
                 meter.change += 1
                 meter.offset += elapsed
-                run.allocations[entry.key] = meter
+                if meter is not run.first_meter:
+                    run.other_meters[entry.key] = meter
             elif type(entry) is AskAdded:
                 continue
             elif type(entry) is ReleaseConfirmed or (
                 type(entry) is Released and entry.termination is stopped and entry.node_id
             ):
                 run = partitions[entry.partition][entry.application_id]
-                meter = run.allocations.pop(entry.key)
+                meter = run.other_meters.pop(entry.key, run.first_meter)
                 meter.change -= 1
                 meter.offset -= elapsed
                 meter.ends += 1
@@ -258,8 +259,8 @@ class Bookkeeper:
 
     def _recharged(self, entry: Recharged, now: float) -> None:
         run = self._partitions[entry.partition][entry.application_id]
-        old = run.allocations[entry.key]
-        new = run.allocations[entry.key] = run.recharged(old.tasks, entry.charge, now)
+        old = run.meter_of(entry.key)
+        new = run.other_meters[entry.key] = run.recharged(old.tasks, entry.charge, now)
         for meter, step in ((old, -1), (new, 1)):
             meter.change += step
             meter.offset += step * (now - self._cut_at)
@@ -281,7 +282,7 @@ class Bookkeeper:
             allocation_key=entry.key,
             pod=pod_name(entry.identity.tags) or None,
             node=entry.node_id,
-            resources=victim.allocations[entry.key].tasks.resources,
+            resources=victim.meter_of(entry.key).tasks.resources,
             placed_at=entry.placed_at,
             for_queue=entry.for_queue,
             for_application=entry.for_application_id,

@@ -33,14 +33,15 @@ class Run:
     __slots__ = (
         "account",
         "added",
-        "allocations",
         "charge",
+        "first_meter",
         "folded_at",
         "idle_since",
         "is_stored",
         "meter",
         "meters",
         "number",
+        "other_meters",
         "pod",
         "replays",
         "spec",
@@ -51,6 +52,8 @@ class Run:
 
     # Where the last placement was counted, which holds for the next with this spec and this charge.
     meter: Meter
+    # Counts each allocation that `other_meters` does not name. Most applications need no other.
+    first_meter: Meter
 
     def __init__(self, added: ApplicationAdded, number: int, now: float) -> None:
         self.added = added
@@ -62,7 +65,7 @@ class Run:
         self.pod: str | None = None
         self.is_stored = False
         self.meters: dict[tuple[Charge, bool], Meter] = {}
-        self.allocations: dict[str, Meter] = {}
+        self.other_meters: dict[str, Meter] = {}
         self.replays: dict[tuple[Meter, float, float], Replay] = {}
         self.spec: AskSpec | None = None
         self.charge: Charge = ()
@@ -74,11 +77,16 @@ class Run:
             declared = _seconds(spec.tags[MAX_RUNTIME]) if MAX_RUNTIME in spec.tags else 0.0
             tasks = Tasks(_stored(charge), asked_at, spec.placeholder, spec.priority, declared)
             meter = self.meters[charge, spec.placeholder] = Meter(charge, tasks)
+            if len(self.meters) == 1:
+                self.first_meter = meter
         if asked_at < self.submitted_at:
             self.submitted_at = asked_at
         if not spec.placeholder and (self.started_at is None or started_at < self.started_at):
             self.started_at, self.pod = started_at, pod_name(placed.identity.tags) or None
         return meter
+
+    def meter_of(self, key: str) -> Meter:
+        return self.other_meters.get(key, self.first_meter)
 
     def recharged(self, old: Tasks, charge: Charge, now: float) -> Meter:
         tasks = replace(old, resources=_stored(charge), asked_at=now, count=0, seconds=0.0, running=0)
