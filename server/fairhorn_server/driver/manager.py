@@ -26,7 +26,7 @@ from .pacing import Pacer, give_way
 # The event loop gets its turns after each slice, whose time is checked after each budget of placements.
 _SLICE_SECONDS = 0.02
 _BUDGET = 128
-# For each so many items in a request, the stream's next one waits a slice for scheduling to finish.
+# For each so many items, in requests of any size, the next request waits a slice for scheduling to finish.
 _ITEMS_PER_SLICE = 500
 
 
@@ -71,6 +71,7 @@ class ResourceManager:
         self._has_work = False
         self._half_applied = 0  # requests
         self._slices = 0
+        self._unpaced_items = 0
         self._next_slice: asyncio.Task[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._deadline: float | None = None
@@ -89,7 +90,8 @@ class ResourceManager:
             # It takes several turns of the loop, and a caller who hangs up must not leave it half done.
             await asyncio.shield(self._apply(kind, request))
         # Decisions keep pace with a burst, and are made while its asks are still in the processor's cache.
-        enough = self._slices + request.size // _ITEMS_PER_SLICE
+        slices, self._unpaced_items = divmod(self._unpaced_items + request.size, _ITEMS_PER_SLICE)
+        enough = self._slices + slices
         await self.until(lambda: not self._has_work or self._slices >= enough or self.paused)
 
     def reconfigure(self, config: Config) -> None:
