@@ -21,6 +21,7 @@ from .trial import Trial
 
 # After this many steps for one member, the best offer so far is taken.
 _STEPS_FOR_THE_BEST = 50_000
+_STEPS_BETWEEN_PAUSES = 100  # a pause passes through every caller, and costs as much as ranking a node
 _order = itemgetter(0, 1)  # of a `Ranked`
 
 
@@ -210,12 +211,15 @@ class Rankings:
     ) -> Steps[list[Ranked]]:
         ranking = self._known.get(key)
         if ranking is None:
-            costs = {}
+            costs, meter = {}, self._meter
+            pause_at = meter.steps + _STEPS_BETWEEN_PAUSES
             for node in nodes():
-                self._meter.steps += 4
+                meter.steps += 4
                 if (cost := bound(node)) is not None:
                     costs[node] = cost
-                yield
+                if meter.steps >= pause_at:
+                    yield
+                    pause_at = meter.steps + _STEPS_BETWEEN_PAUSES
             ranking = self._known[key] = _Ranking(costs, len(self._changed))
         for node in dict.fromkeys(self._changed[ranking.seen :]):
             self._meter.steps += 4
