@@ -10,11 +10,12 @@ from math import inf
 
 from ..books.changes import Changes
 from ..model.clock import Alarm
-from ..model.demand import Group, Lane
+from ..model.demand import Group, Lane, Refusal
 from ..model.node import Node
 from ..model.shape import Shape
 from ..model.steps import Steps
 from ..plan.budgets import blocking_budget
+from ..plan.free_now import may_borrow
 from ..plan.packer import Plan
 from ..plan.preferring import has_preferences
 from ..plan.start import find_start
@@ -49,49 +50,51 @@ class Pass:
             self._steps = meter.steps
 
     def _run_until(self, last_step: int) -> bool:
-        partition, meter = self._partition, self._partition.meter
-        first_open, place, first_fit = self._line.first_open, self._commit.place, partition.index.first_fit
+        partition, meter, line, commit = self._partition, self._partition.meter, self._line, self._commit
         if self._filling or partition.peers.unfilled:
-            self._filling = self._go_on(
-                self._filling or partition.peers.fill(self._commit.reshape), last_step
-            )
-        if partition.clock.now >= partition.over_time.shares_due_at and self._line.root.order:
+            self._filling = self._go_on(self._filling or partition.peers.fill(commit.reshape), last_step)
+        if partition.clock.now >= partition.over_time.shares_due_at and line.root.order:
             partition.changes.any = True
         while meter.steps < last_step:
             if self._task:
                 self._task = self._go_on(self._task, last_step)
             elif partition.changes.any:
                 self._task = self._take_in_changes()
-            elif group := first_open():
-                # The one fast path. Most asks need no more, and for the rest the planner decides.
+            elif group := line.first_open():
+                # The one fast path: the node index answers for most asks, and the planner for the rest.
                 ask, lane = group.asks[0], group.lane
                 shape = ask.shape
-                if not (
-                    group.together
-                    or lane.slots
-                    or shape.required_node
-                    or group.app.reservations
-                    or ((shape.peers or ask.terms.preferences) and has_preferences(partition, ask))
-                    or lane.demand.topology
-                    or (lane.bill and blocking_budget(lane.bill, lane.demand.asker(), partition.clock.now))
+                if (
+                    group.is_routine
+                    and not group.app.reservations
+                    and not ((shape.peers or ask.terms.preferences) and has_preferences(partition, ask))
+                    and (not (lane.limits or lane.bill) or self._is_allowed(shape, lane))
                 ):
-                    for limit in lane.limits:
-                        if not limit.has_room(shape.charge):
-                            break
-                    else:
-                        node, booked = first_fit(shape), None
-                        if node and (
-                            not (shape.need or node.models) or (booked := self._book(shape, node, lane))
-                        ):
-                            place(ask, node, booked)
-                            meter.steps += _STEPS_FOR_A_PLACEMENT
-                            continue
+                    node, booked = partition.index.first_fit(shape), None
+                    if node and (
+                        not (shape.need or node.models) or (booked := self._book(shape, node, lane))
+                    ):
+                        commit.place(ask, node, booked)
+                        meter.steps += _STEPS_FOR_A_PLACEMENT
+                        continue
+                    if not (node or partition.unlimited_node or may_borrow(partition, lane.demand.asker())):
+                        self._waker.park(lane, Refusal(), 0)
+                        meter.steps += _STEPS_FOR_A_PLACEMENT
+                        continue
                 self._task = self._try(group)
             else:
                 self._waker.forget_woken()
                 if not self._is_review_due():
                     return False
                 self._task = self._review()
+        return True
+
+    def _is_allowed(self, shape: Shape, lane: Lane) -> bool:
+        if lane.bill and blocking_budget(lane.bill, lane.demand.asker(), self._partition.clock.now):
+            return False
+        for limit in lane.limits:  # noqa: SIM110 - all() is three times slower here
+            if not limit.has_room(shape.charge):
+                return False
         return True
 
     def _book(self, shape: Shape, node: Node, lane: Lane) -> Shape | None:

@@ -20,9 +20,10 @@ from .parking import Parking
 def rank_of(contender: Contender, parent: Queue, priority: int, share: float) -> Rank[Contender]:
     if parent.share_at is None:
         share = contender.since
-    if parent.settings.priority_first:
-        return Rank(contender, -priority, share, contender.since, contender.tie)
-    return Rank(contender, share, -priority, contender.since, contender.tie)
+    first, second = (-priority, share) if parent.settings.priority_first else (share, -priority)
+    rank: Rank[Contender] = Rank((first, second, contender.since, contender.tie))
+    rank.owner = contender
+    return rank
 
 
 class Line:
@@ -200,7 +201,8 @@ class Line:
             ask.group = group
         app.groups[group.key] = group
         self._join_lane(group)
-        group.rank = Rank(group, -group.lane.demand.standing.priority, *age_order(group.asks[0]))
+        group.rank = Rank((-group.lane.demand.standing.priority, *age_order(group.asks[0])))
+        group.rank.owner = group
         insort(app.order, group.rank)
         self.refresh(app)
 
@@ -222,6 +224,8 @@ class Line:
 
     def _join_lane(self, group: Group) -> None:
         lane = group.lane = self.parking.join(group)
+        is_tied = lane.demand.topology or group.asks[0].shape.required_node
+        group.is_routine = not (group.together or lane.slots or is_tied)
         for contender in (group.app, *group.app.queue.path_up):
             contender.lanes[lane] = contender.lanes.get(lane, 0) + 1
 

@@ -23,10 +23,7 @@ class Rank(list[Any], Generic[_Owner]):
     """The keys that sort its owner among its siblings. It changes in place, but only while out of order."""
 
     __slots__ = ("owner",)
-
-    def __init__(self, owner: _Owner, *keys: object) -> None:
-        super().__init__(keys)
-        self.owner = owner
+    owner: _Owner
 
 
 class Scale:

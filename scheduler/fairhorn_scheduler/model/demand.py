@@ -152,10 +152,11 @@ class Group:
     An ask that has a reservation is a group by itself.
     """
 
-    __slots__ = ("app", "asks", "key", "lane", "rank", "spares", "together")
+    __slots__ = ("app", "asks", "is_routine", "key", "lane", "rank", "spares", "together")
 
     lane: Lane
     rank: Rank[Group]
+    is_routine: bool  # its asks start one by one, need no application slot, and are tied to no node or domain
 
     def __init__(self, key: Hashable, asks: Iterable[Ask], spares: tuple[Ask, ...] = ()) -> None:
         self.key = key
