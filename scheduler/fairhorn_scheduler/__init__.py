@@ -9,6 +9,7 @@ from fairhorn_contract.overrides import Override
 from .config import Config, ConfigError, load_config
 from .config.app_tags import is_forced as is_forced
 from .config.placement import RECOVERY_QUEUE as RECOVERY_QUEUE
+from .engine.asks import Submission as Submission
 from .engine.recall import PastQuestion as PastQuestion
 from .engine.recall import PastUse as PastUse
 from .identity import Identity as Identity

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from enum import StrEnum
+from itertools import compress
 from typing import cast
 
 from msgspec import Struct
@@ -216,6 +217,6 @@ class Record:
         new = self._new
         if self.is_kept:
             self._entries += new
-            new = [entry for entry in new if type(entry) in _DECISIONS]
-        self._decisions += cast("list[Decision]", new)
-        self._new.clear()
+        decisions = compress(new, map(_DECISIONS.__contains__, map(type, new))) if self.is_kept else new
+        self._decisions += cast("Iterable[Decision]", decisions)
+        new.clear()

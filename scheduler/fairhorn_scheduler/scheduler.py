@@ -1,13 +1,13 @@
 """The core's front: commands and the time go in, decisions come out."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from fairhorn_contract.overrides import Override
 
 from .books.partition import Partition
 from .config import Config, ConfigError, PartitionConfig, Problem
 from .engine import applications, nodes, overrides
-from .engine.asks import AskIntake
+from .engine.asks import AskIntake, OnRejected, Submission
 from .engine.commit import Committer
 from .engine.recall import Recall
 from .engine.reload import reconfigure
@@ -169,8 +169,15 @@ class Scheduler:
 
         With an `identity`, `spec` needs only its `term_tags`, and so can be one object for many pods.
         """
-        engine = self._engines.get(partition) or self._engine(partition, "allocation", key)
-        engine.asks.submit(application_id, key, spec, node_id, identity)
+        self.submit_all(partition, [(application_id, key, spec, node_id, identity)], _raise)
+
+    def submit_all(self, partition: str, asks: Iterable[Submission], on_rejected: OnRejected) -> None:
+        """`submit` for each in turn, but quicker. Neither argument may give the scheduler a command."""
+        if engine := self._engines.get(partition):
+            engine.asks.submit(asks, on_rejected)
+            return
+        for application_id, key, *_ in asks:
+            on_rejected(application_id, key, self._no_partition(partition, "allocation", key))
 
     def release(
         self,
@@ -189,8 +196,13 @@ class Scheduler:
 
     def _engine(self, name: str, kind: str, item: str) -> _Engine:
         if name not in self.partitions:
-            known = ", ".join(sorted(self.partitions)) or "none"
-            raise Rejected(
-                f"{kind} {item!r} names partition {name!r}, which does not exist (there is: {known})"
-            )
+            raise self._no_partition(name, kind, item)
         return self._engines[name]
+
+    def _no_partition(self, name: str, kind: str, item: str) -> Rejected:
+        known = ", ".join(sorted(self.partitions)) or "none"
+        return Rejected(f"{kind} {item!r} names partition {name!r}, which does not exist (there is: {known})")
+
+
+def _raise(_application_id: str, _key: str, error: Rejected) -> None:
+    raise error

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from fairhorn_contract import bounds
-from fairhorn_scheduler import AskSpec, Identity, Override, Rejected
+from fairhorn_scheduler import AskSpec, Identity, Override
 from tests.core import chance
 from tests.core.cluster import START, Cluster, config, constraints, having, queue
 
@@ -47,16 +47,16 @@ def story(seed, own_spec):
             cluster.do("override", app, Override(priority=rng.choice([None, -1, 2])))
         elif roll < 0.4:
             cluster.release(app, count=2)
-        for n in range(rng.randint(0, 4)):
+        asks = []
+        for n in range(rng.randint(0, 6)):
             key = f"{app}{step - (rng.random() < 0.1)}-{n}"  # now and then, one that is known
+            spec = rng.choice(specs) if rng.random() < 0.2 else spec
             identity = rng.choice([None, Identity({**spec.tags, "creationTime": str(cluster.now + 2 - n)})])
             node = rng.choice("xyz") if rng.random() < 0.05 and key not in cluster.placed else ""
-            try:
-                core.submit("default", app, key, replace(spec) if own_spec else spec, node, identity)
-            except Rejected as error:
-                told.append(str(error))
+            asks.append((app, key, replace(spec) if own_spec else spec, node, identity))
+        core.submit_all("default", asks, lambda *rejection: told.append(str(rejection)))
         cluster.wait(rng.choice([0, 1, 20]))
-        told += [re.sub("0x[0-9a-f]+", "", repr(entry)) for entry in core.record.take_entries()]
+        told.extend(re.sub("0x[0-9a-f]+", "", repr(entry)) for entry in core.record.take_entries())
     return told
 
 
@@ -76,3 +76,15 @@ def test_an_ask_is_kept_apart_for_labels_that_the_one_before_it_lacks():
         cluster.do("submit", "a", label, spec, "", Identity(constraints(labels={"app": label})))
     cluster.do("update_node", "x", {"gpu": 4})
     assert set(cluster.placed) == {"a-0", "c", "d"}
+
+
+@pytest.mark.parametrize(
+    ("partition", "rejected"), [("default", ["", "k3"]), ("other", ["k1", "", "k2", "k3"])]
+)
+def test_one_rejection_does_not_stop_the_other_asks(partition, rejected):
+    cluster, spec, told = Cluster(), AskSpec({"gpu": 1}), []
+    cluster.app("a")
+    asks = [(app, key, spec, "", None) for app, key in [("a", "k1"), ("a", ""), ("a", "k2"), ("b", "k3")]]
+    cluster.scheduler.submit_all(partition, asks, lambda _app, key, _error: told.append(key))
+    assert told == rejected
+    assert list(cluster.state.apps["a"].asks) == [key for key in ("k1", "k2") if key not in rejected]

@@ -223,7 +223,7 @@ async def test_the_os_resolver_gives_groups_to_those_who_bring_none(rm):
     assert "'unknown'" in reason and "could not be looked up" in reason
 
 
-@pytest.mark.parametrize("method", ["schedule", "submit", "advance"])
+@pytest.mark.parametrize("method", ["schedule", "submit_all", "advance"])
 async def test_a_failing_core_is_unhealthy_until_its_rm_registers_again(
     server, rm, connect, monkeypatch, method
 ):

@@ -5,13 +5,15 @@ from dataclasses import replace
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fairhorn_contract.bounds import MAX_NAME_CHARACTERS
 from fairhorn_proto import si_pb2 as si
-from fairhorn_scheduler import ApplicationSpec, Scheduler, load_config
+from fairhorn_scheduler import ApplicationSpec, AppState, Scheduler, StateChanged, load_config
 from fairhorn_scheduler.messages import AskSpec, Placed, Released, Termination
 from fairhorn_server.translate.commands import Commands
 from fairhorn_server.translate.requests import Kind, decode
 from fairhorn_server.translate.responses import encode_decisions
 from fairhorn_server.translate.specs import SpecCache
+from fairhorn_server.translate.views import shallow
 from tests.server.harness import ask, release, resource
 
 names = st.text(max_size=5) | st.integers(120, 17_000).map(lambda length: "é" * length)
@@ -41,7 +43,7 @@ def batches(**fields):
 
 def read(cache, sent):
     (batch,) = batches(allocations=[sent])
-    return batch.allocations[0], *cache.read("k", batch.tags[0], batch.terms[0])
+    return batch.asks, *cache.read("k", batch.asks.tags[0], batch.asks.terms[0])
 
 
 def echo(decision):
@@ -53,7 +55,7 @@ def echo(decision):
 @given(asks)
 def test_a_placement_echoes_its_ask(sent):
     named, spec, identity = read(SpecCache(), sent)
-    assert (spec.priority, identity.tags if identity else {}, named.partitionName) == (
+    assert (spec.priority, identity.tags if identity else {}, named.partitions[0]) == (
         sent.priority,
         dict(sent.allocationTags),
         sent.partitionName,
@@ -62,7 +64,7 @@ def test_a_placement_echoes_its_ask(sent):
         sent.ClearField(field)
     for each in (spec, replace(spec)):
         assert (
-            echo(Placed("default", named.applicationID, named.allocationKey, named.nodeID, each, 0.0)) == sent
+            echo(Placed("default", named.applications[0], named.keys[0], named.nodes[0], each, 0.0)) == sent
         )
 
 
@@ -105,12 +107,55 @@ def test_batches_keep_allocations_before_releases():
     keys = [str(n) for n in range(1500)]
     releases = si.AllocationReleasesRequest(allocationsToRelease=map(release, keys))
     cut = batches(allocations=map(ask, keys), releases=releases)
-    assert [(len(batch.allocations), len(batch.releases)) for batch in cut] == [
+    assert [(len(batch.asks.keys), len(batch.releases)) for batch in cut] == [
         (1000, 0),
         (500, 500),
         (0, 1000),
     ]
-    assert [item.allocationKey for batch in cut for item in (*batch.allocations, *batch.releases)] == keys * 2
+    assert [key for batch in cut for key in batch.asks.keys] == keys
+    assert [each.allocationKey for batch in cut for each in batch.releases] == keys
+
+
+short = st.sampled_from(["", "a", "b"])
+tags = st.dictionaries(short, short, max_size=1)
+pieces = st.builds(
+    si.Allocation,
+    allocationKey=short,
+    applicationID=short,
+    partitionName=short,
+    nodeID=short,
+    allocationTags=tags,
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=300, database=None)
+@given(st.lists(st.lists(pieces, max_size=2), min_size=1, max_size=3))
+def test_columns_stay_in_line_when_a_name_is_missing_or_written_twice(joined):
+    written = [b"".join(piece.SerializeToString() for piece in each) for each in joined]
+    payload = shallow("AllocationRequest")(allocations=written).SerializeToString()
+    (batch,) = decode(Kind.ALLOCATION, payload).batches
+    assert [
+        (*named, dict(si.Allocation.FromString(tagged).allocationTags))
+        for *named, tagged, _ in zip(*batch.asks, strict=True)
+    ] == [
+        (each.partitionName, each.applicationID, each.allocationKey, each.nodeID, dict(each.allocationTags))
+        for each in si.AllocationRequest.FromString(payload).allocations
+    ]
+
+
+def test_the_longest_names_are_written_whole():
+    app, key, node = (letter * MAX_NAME_CHARACTERS for letter in "\U0001f600\U0001f601\U0001f602")
+    placed = Placed("p", app, key, node, AskSpec({"slots": 1}), 0.0)
+    released = Released("p", app, key, Termination.TIMEOUT, "", {}, False, node, 0.0)
+    *allocations, update = encode_decisions(
+        "rm", [placed, released, StateChanged("p", app, AppState.RUNNING, 0.0, "")]
+    )
+    response = si.AllocationResponse.FromString(b"".join(part.data for part in allocations))
+    assert [(each.applicationID, each.allocationKey) for each in (*response.new, *response.released)] == [
+        (app, key)
+    ] * 2
+    assert response.new[0].nodeID == node
+    assert si.ApplicationResponse.FromString(update.data).updated[0].applicationID == app
 
 
 def test_asks_in_a_run_keep_their_own_names_and_one_with_broken_text_is_rejected_alone():

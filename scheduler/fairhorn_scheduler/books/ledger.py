@@ -80,7 +80,8 @@ class Ledger:
                 except KeyError:
                     book[name] = amount
         app.placed += 1
-        app.placed_placeholders += terms.spec.placeholder
+        if terms.spec.placeholder:
+            app.placed_placeholders += 1
         if terms.span < inf:
             self._count_ending(ask, app.limits, 1)
             self.timed += 1
@@ -116,7 +117,8 @@ class Ledger:
             for book in books:
                 book[name] -= amount
         app.placed -= 1
-        app.placed_placeholders -= terms.spec.placeholder
+        if terms.spec.placeholder:
+            app.placed_placeholders -= 1
         if terms.span < inf:
             self._count_ending(ask, app.limits, -1)
             self.timed -= 1

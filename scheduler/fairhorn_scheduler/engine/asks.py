@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from math import inf
 
@@ -22,6 +23,7 @@ from ..identity import Identity
 from ..messages import AppState, AskSpec, Placed, Rejected, Termination
 from ..model.application import Application
 from ..model.ask import Ask
+from ..model.demand import Group
 from ..model.devices import need_of
 from ..model.node import Node
 from ..model.terms import Terms, TermsReader
@@ -33,40 +35,60 @@ from .commit import Committer
 _FAILING, _STOPPED = AppState.FAILING, Termination.STOPPED_BY_RM
 _RELEASED = "released by the resource manager"
 
+# The application, the key, the spec, the node and the identity, as in `Scheduler.submit`.
+Submission = tuple[str, str, AskSpec, str, Identity | None]
+OnRejected = Callable[[str, str, Rejected], None]  # is given the application and the key
+
 
 class AskIntake:
     def __init__(self, commit: Committer) -> None:
         self._commit, self._partition = commit, commit.partition
         self._reader = TermsReader(commit.partition.shapes)
 
-    def submit(
+    def submit(self, asks: Iterable[Submission], on_rejected: OnRejected) -> None:
+        partition, join, now = self._partition, self._commit.join, self._partition.clock.now
+        group, like_app_id, like_spec = None, "", None
+        for app_id, key, spec, node_id, identity in asks:
+            if spec is not like_spec or app_id != like_app_id:
+                group, like_app_id, like_spec = self._group_to_join(app_id, spec), app_id, spec
+            # Most asks line up behind one with the same terms, for which all else has been checked and done.
+            if group is not None:
+                last = group.asks[-1]
+                terms, app = last.terms, last.app
+                identity = identity or terms.identity
+                if (created_at := identity.created_at) is None or created_at > now:
+                    created_at = now
+                if (
+                    created_at >= last.created_at
+                    and not (node_id or key in app.asks)
+                    and 0 < len(key) <= bounds.MAX_NAME_CHARACTERS
+                    and partition.ask_count < bounds.MAX_ASKS
+                ):
+                    number = next(partition.numbers)
+                    join(Ask(key, identity, terms, terms.shape, created_at, number, app, group), group)
+                    continue
+            like_spec = None  # what follows may change the group
+            try:
+                self._submit(app_id, key, spec, node_id, identity)
+            except Rejected as error:
+                on_rejected(app_id, key, error)
+
+    def _group_to_join(self, application_id: str, spec: AskSpec) -> Group | None:
+        terms, app = self._reader.known.get(spec), self._partition.apps.get(application_id)
+        if terms is None or app is None or app.gang or self._partition.peers.censuses:
+            return None
+        if terms.runtime < inf or app.queue.settings.runtime < inf:
+            return None
+        group = app.groups.get(terms.group_key)
+        return group if group and group.asks[-1].terms is terms else None
+
+    def _submit(
         self, application_id: str, key: str, spec: AskSpec, node_id: str, identity: Identity | None
     ) -> None:
-        partition = self._partition
-        terms = self._reader.known.get(spec) or self._reader.read(key, spec)
+        partition, commit, terms = self._partition, self._commit, self._reader.read(key, spec)
         if not 0 < len(key) <= bounds.MAX_NAME_CHARACTERS:
             raise Rejected(bounds.name_fault("an allocation", key))
-        if identity is None:
-            identity = terms.identity
-        # Most asks line up behind one with the same terms, for which all else has been checked and done.
-        app = partition.apps.get(application_id)
-        if app is not None and (group := app.groups.get(terms.group_key)) is not None:
-            last, created_at = group.asks[-1], identity.created_at
-            if created_at is None or created_at > partition.clock.now:
-                created_at = partition.clock.now
-            if (
-                last.terms is terms
-                and created_at >= last.created_at
-                and not (node_id or key in app.asks or app.gang or partition.peers.censuses)
-                and terms.runtime == inf == app.queue.settings.runtime
-                and partition.ask_count < bounds.MAX_ASKS
-            ):
-                self._commit.join(group, Ask(key, terms, created_at, next(partition.numbers), identity))
-                return
-        self._submit(application_id, key, terms, node_id, identity)
-
-    def _submit(self, application_id: str, key: str, terms: Terms, node_id: str, identity: Identity) -> None:
-        partition, commit = self._partition, self._commit
+        identity = identity or terms.identity
         node = self._node(key, node_id) if node_id else None
         partition.version += 1
         if terms.foreign:
@@ -138,7 +160,7 @@ class AskIntake:
         # An RM whose clock is ahead would otherwise put off every reservation and preemption by as much.
         if created_at is None or created_at > partition.clock.now:
             created_at = partition.clock.now
-        return Ask(key, terms, created_at, next(partition.numbers), identity)
+        return Ask(key, identity, terms, terms.shape, created_at, next(partition.numbers))
 
     def _add(self, app: Application, key: str, terms: Terms, identity: Identity, node: Node | None) -> Ask:
         partition, commit, spec = self._partition, self._commit, terms.spec

@@ -97,18 +97,16 @@ class Committer:
         if not (ask.app.gang and any([hook(ask) for hook in self.hooks.withholds])):  # noqa: C419
             self.line.offer(ask)
 
-    def join(self, group: Group, ask: Ask) -> None:
+    def join(self, ask: Ask, group: Group) -> None:
         """A new ask, of an application without a gang, goes to the end of the group of those like it."""
         partition = self.partition
-        ask.app = app = group.app
-        self.enlist(ask, app.asks)
-        if partition.record.keeps_asks:
-            partition.record.add(AskAdded(partition.name, app.spec.id, ask.key, ask.terms.spec.resources))
-        for hook in self.hooks_without_gang.arrived:
-            hook(ask)
-        ask.group = group
+        self.enlist(ask, ask.app.asks)
         group.asks.append(ask)
         partition.version += 1
+        if partition.record.keeps_asks:
+            partition.record.add(AskAdded(partition.name, ask.app.id, ask.key, ask.terms.spec.resources))
+        for hook in self.hooks_without_gang.arrived:
+            hook(ask)
 
     def withdraw(self, ask: Ask) -> None:
         """Stop waiting: leave the line, and give up any held room."""

@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 class StandIn(Ask):
     """Waits in line for the total, and then holds it. It is never placed, and the RM never hears of it."""
 
-    __slots__ = ()
-
     @property
     def is_waiting(self) -> bool:
         return self.app.stand_in is self

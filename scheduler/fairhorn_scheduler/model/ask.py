@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from math import inf
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
+
+from msgspec import Struct
 
 from fairhorn_contract.bounds import MAX_NAME_CHARACTERS
 from fairhorn_contract.tags import POD_NAME, POD_NAMESPACE
@@ -17,47 +19,29 @@ if TYPE_CHECKING:
     from .demand import Group
     from .node import Node
     from .reservation import Reservation
+    from .shape import Shape
 
 
-class Ask:
+class Ask(Struct, eq=False):
     """It is in line (`group`), placed (`node`), or neither: withheld by its gang, or held."""
 
-    __slots__ = (
-        "app",
-        "created_at",
-        "group",
-        "identity",
-        "key",
-        "leaving",
-        "node",
-        "number",
-        "outlasted_since",
-        "overdue",
-        "placed_at",
-        "reservation",
-        "shape",
-        "terms",
-    )
+    key: str
+    identity: Identity
+    terms: Terms
+    shape: Shape
+    created_at: float
+    number: int  # of arrival
+    app: Application = cast("Application", None)  # a foreign allocation has none
+    group: Group | None = None
+    reservation: Reservation | None = None
+    node: Node | None = None
+    placed_at: float = 0.0
+    leaving: Termination | None = None  # the release that the RM has yet to confirm
+    overdue: bool = False  # that release is so late that nobody counts on it
+    outlasted_since: float = inf  # when the first reservation that gave up on it began to wait
 
-    # Not set on a foreign allocation.
-    app: Application
-
-    def __init__(
-        self, key: str, terms: Terms, created_at: float, number: int, identity: Identity | None = None
-    ) -> None:
-        self.key = key
-        self.identity = identity or terms.identity
-        self.terms = terms
-        self.shape = terms.shape
-        self.created_at = created_at
-        self.number = number  # of arrival
-        self.group: Group | None = None
-        self.reservation: Reservation | None = None
-        self.node: Node | None = None
-        self.placed_at = 0.0
-        self.leaving: Termination | None = None  # the release that the RM has yet to confirm
-        self.overdue = False  # that release is so late that nobody counts on it
-        self.outlasted_since = inf  # when the first reservation that gave up on it began to wait
+    def __repr__(self) -> str:
+        return f"Ask({self.key!r})"
 
     @property
     def pod(self) -> str:

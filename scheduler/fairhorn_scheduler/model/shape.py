@@ -153,9 +153,9 @@ class Shapes:
         self, amounts: Amounts, filter: NodeFilter, required_node: str, need: Need | None = None
     ) -> Shape:
         key = (amounts, filter, required_node, need and need.text)
-        return self._known.get(key) or self._known.setdefault(
-            key, Shape(amounts, filter, required_node, need)
-        )
+        if (shape := self._known.get(key)) is None:
+            shape = self._known[key] = Shape(amounts, filter, required_node, need)
+        return shape
 
     def total(self, amounts: Amounts, filter: NodeFilter) -> Shape:
         key = (Total, amounts, filter)

@@ -59,8 +59,8 @@ class Admissions(Policy):
         spec = AskSpec(total.resources, total.priority, may_preempt=total.may_preempt)
         terms = self._reader.read(_STAND_IN_KEY, spec)
         terms = replace(terms, shape=partition.shapes.total(terms.shape.amounts, NO_FILTER))
-        stand_in = StandIn(_STAND_IN_KEY, terms, min(tags.created_at or now, now), next(partition.numbers))
-        stand_in.app = app
+        created_at, number = min(tags.created_at or now, now), next(partition.numbers)
+        stand_in = StandIn(_STAND_IN_KEY, terms.identity, terms, terms.shape, created_at, number, app)
         app.submitted_at = min(app.submitted_at, tags.created_at or app.submitted_at)
         app.admission = self._waiting[app] = Admission(stand_in)
         partition.changes.gang_changed(app)

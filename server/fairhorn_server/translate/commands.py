@@ -1,17 +1,19 @@
 """Applying a batch of si.v1 items to the core, one by one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from fairhorn_contract.tags import NODE_PARTITION
 from fairhorn_proto import si_pb2 as si
-from fairhorn_scheduler import ApplicationSpec, Rejected, Scheduler, Termination, is_forced
+from fairhorn_scheduler import ApplicationSpec, Rejected, Scheduler, Submission, Termination, is_forced
 
 from ..limits import APPLICATION_NAMES_BYTES, ECHOED_BYTES
 from .requests import AllocationBatch, ApplicationBatch, Batch, NodeBatch
 from .specs import SpecCache
 from .values import bare_partition, read_map, read_resource, shorten
+from .views import Columns
 
 _TERMINATIONS = {termination.value: termination for termination in Termination}
 
@@ -56,7 +58,8 @@ class Commands:
     def apply(self, batch: Batch, groups: Groups | None = None) -> Outcome:
         outcome = Outcome()
         if isinstance(batch, AllocationBatch):
-            self._allocations(batch, outcome)
+            self._asks(batch.asks, outcome)
+            self._releases(batch)
         elif isinstance(batch, ApplicationBatch):
             self._applications(batch, groups or {}, outcome)
         else:
@@ -129,21 +132,33 @@ class Commands:
     def _needs_groups(self, app: si.AddApplicationRequest) -> bool:
         return bool(app.ugi.user) and not app.ugi.groups and self.resolves_groups(app.partitionName)
 
-    def _allocations(self, batch: AllocationBatch, outcome: Outcome) -> None:
-        submit, read, known = self._scheduler.submit, self._specs.read, self._specs.known.get
-        written, partition = "", bare_partition(self._rm_id, "")
-        for ask, tags, terms in zip(batch.allocations, batch.tags, batch.terms, strict=True):
-            key, app_id = ask.allocationKey, ask.applicationID
-            if (name := ask.partitionName) != written:
-                written, partition = name, bare_partition(self._rm_id, name)
-            try:
+    def _asks(self, asks: Columns, outcome: Outcome) -> None:
+        rows = zip(asks.applications, asks.keys, asks.nodes, asks.tags, asks.terms, strict=True)
+        for name, run in groupby(asks.partitions):
+            self._submit(bare_partition(self._rm_id, name), islice(rows, len(list(run))), outcome)
+
+    def _submit(
+        self, partition: str, rows: Iterable[tuple[str, str, str, bytes, bytes]], outcome: Outcome
+    ) -> None:
+        def reject(app_id: str, key: str, error: Rejected) -> None:
+            outcome.reject(partition, key, error, app_id)
+
+        def asks() -> Iterator[Submission]:
+            read, known = self._specs.read, self._specs.known.get
+            for app_id, key, node_id, tags, terms in rows:
+                identity = None
                 if tags or (spec := known(terms)) is None:
-                    spec, identity = read(key, tags, terms)
-                    submit(partition, app_id, key, spec, ask.nodeID, identity)
-                else:
-                    submit(partition, app_id, key, spec, ask.nodeID)
-            except Rejected as error:
-                outcome.reject(partition, key, error, app_id)
+                    try:
+                        spec, identity = read(key, tags, terms)
+                    except Rejected as error:
+                        reject(app_id, key, error)
+                        continue
+                yield app_id, key, spec, node_id, identity
+
+        self._scheduler.submit_all(partition, asks(), reject)
+
+    def _releases(self, batch: AllocationBatch) -> None:
+        written, partition = "", bare_partition(self._rm_id, "")
         stopped = Termination.STOPPED_BY_RM
         for release in batch.releases:
             if (name := release.partitionName) != written:

@@ -11,7 +11,7 @@ from fairhorn_proto import si_pb2 as si
 
 from .. import limits
 from ..errors import Refusal
-from .views import AllocationNames, AllocationTags, AllocationTerms, column, shallow
+from .views import Columns, read_allocations, shallow
 
 BATCH_ITEMS = 1000
 
@@ -37,11 +37,7 @@ class ApplicationBatch:
 
 @dataclass(slots=True)
 class AllocationBatch:
-    # These have only allocationKey, applicationID, partitionName and nodeID...
-    allocations: Sequence[si.Allocation]
-    # ...and these are the same serialized: with only their tags, and with all else.
-    tags: Sequence[bytes]
-    terms: Sequence[bytes]
+    asks: Columns
     releases: Sequence[si.AllocationRelease]
 
 
@@ -59,13 +55,11 @@ def decode(kind: Kind, payload: bytes) -> Request:
     if len(payload) > 2 * limits.REQUEST_ITEMS and _count_items(kind, payload) > limits.REQUEST_ITEMS:
         raise Refusal(StatusCode.RESOURCE_EXHAUSTED, f"a request may have {limits.REQUEST_ITEMS} items")
     if kind is Kind.ALLOCATION:
-        names = AllocationNames.FromString(payload)
-        asks, releases = names.allocations, names.releases.allocationsToRelease
-        tags, terms = (column(each, payload) if asks else () for each in (AllocationTags, AllocationTerms))
+        rm_id, asks, releases = read_allocations(payload)
         return Request(
-            names.rmID,
-            len(asks) + len(releases),
-            (AllocationBatch(asks[a], tags[a], terms[a], releases[r]) for a, r in _cuts(asks, releases)),
+            rm_id,
+            len(asks.keys) + len(releases),
+            (AllocationBatch(asks.cut(a), releases[r]) for a, r in _cuts(asks.keys, releases)),
         )
     if kind is Kind.APPLICATION:
         apps = si.ApplicationRequest.FromString(payload)

@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from fairhorn_contract.bounds import MAX_NAME_CHARACTERS
 from fairhorn_contract.overrides import ANNOUNCEMENT
 from fairhorn_proto import si_pb2 as si
 from fairhorn_scheduler import (
@@ -84,16 +85,17 @@ def encode_decisions(rm_id: str, decisions: Sequence[Decision]) -> Iterator[Part
         (changes if which is StateChanged else allocations[-1][1]).extend(run)
     for which, some in allocations:
         if which is Placed:
-            yield from _parts(Kind.ALLOCATION, Section.NEW, _placements(some))
+            yield from _parts(Kind.ALLOCATION, Section.NEW, _in_field(1, _placements(some)))
         else:
-            yield from _parts(Kind.ALLOCATION, Section.RELEASED, [_release(rm_id, each) for each in some])
-    yield from _parts(Kind.APPLICATION, Section.UPDATES, [_update(each) for each in changes])
+            releases = [_release(rm_id, each) for each in some]
+            yield from _parts(Kind.ALLOCATION, Section.RELEASED, _in_field(2, releases))
+    yield from _updates(changes)
 
 
 def encode_override(app: ApplicationView, override: Override, now: float) -> Iterator[Part]:
     """si.v1 has no message for it, so it rides on an update that repeats the application's state."""
     change = StateChanged(app.partition, app.id, app.state, now, ANNOUNCEMENT + override.encode())
-    return _parts(Kind.APPLICATION, Section.UPDATES, [_update(change)])
+    return _updates([change])
 
 
 def _parts(kind: Kind, section: Section, items: list[bytes]) -> Iterator[Part]:
@@ -109,22 +111,26 @@ def _varint(number: int) -> bytes:
     return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
 
 
-class _Heads(dict[int, bytes]):
-    """By length, what precedes a text or a message in one field."""
-
-    def __init__(self, field: int) -> None:
-        self._tag = _varint(field << 3 | 2)
-        super().__init__((length, self._tag + _varint(length)) for length in range(512))
-
-    def __missing__(self, length: int) -> bytes:
-        return self._tag + _varint(length)
+def _heads(field: int) -> list[bytes]:
+    """By length, what precedes a text or a message in one field. They reach to the longest name."""
+    tag = _varint(field << 3 | 2)
+    return [tag + length for length in _LENGTHS]
 
 
-_HEADS = {field: _Heads(field) for field in (1, 2, 3, 6, 8, 9)}
+_LENGTHS = [_varint(length) for length in range(4 * MAX_NAME_CHARACTERS + 1)]  # in UTF-8
+_HEADS = {field: _heads(field) for field in (1, 2, 3, 6, 8, 9)}
+
+
+def _in_field(field: int, messages: list[bytes]) -> list[bytes]:
+    heads, too_long = _HEADS[field], len(_LENGTHS)
+    return [
+        (heads[len(each)] if len(each) < too_long else heads[0][:-1] + _varint(len(each))) + each
+        for each in messages
+    ]
 
 
 def _placements(run: Iterable[Placed]) -> list[bytes]:
-    """Written as bytes, which is several times quicker than building a message for each."""
+    """Allocations, written as bytes, which is several times quicker than building a message for each."""
     items, first, eighth, ninth = [], _HEADS[1], _HEADS[8], _HEADS[9]
     for placed in run:
         key, node, app = placed.key.encode(), placed.node_id.encode(), placed.application_id.encode()
@@ -132,9 +138,7 @@ def _placements(run: Iterable[Placed]) -> list[bytes]:
         echo = (type(spec) is EchoedSpec and spec.echo) or serialize_echo(spec)
         if placed.devices:
             echo += _device_tags(placed.devices)
-        # Allocation's fields 1, 8 and 9, inside AllocationResponse's field 1.
-        body = b"".join((first[len(key)], key, eighth[len(node)], node, ninth[len(app)], app, echo))
-        items.append(first[len(body)] + body)
+        items.append(b"".join((first[len(key)], key, eighth[len(node)], node, ninth[len(app)], app, echo)))
     return items
 
 
@@ -146,9 +150,7 @@ def _device_tags(devices: Devices) -> bytes:
 def _release(rm_id: str, released: Released) -> bytes:
     second, sixth, app, key = _HEADS[2], _HEADS[6], released.application_id.encode(), released.key.encode()
     reason = _reason(rm_id, released.partition, released.termination, released.message)
-    # AllocationRelease's fields 2 and 6, inside AllocationResponse's field 2.
-    body = b"".join((second[len(app)], app, sixth[len(key)], key, reason))
-    return second[len(body)] + body
+    return b"".join((second[len(app)], app, sixth[len(key)], key, reason))
 
 
 @lru_cache(maxsize=16)
@@ -160,11 +162,13 @@ def _reason(rm_id: str, partition: str, termination: Termination, message: str) 
     ).SerializeToString()
 
 
+def _updates(changes: Iterable[StateChanged]) -> Iterator[Part]:
+    return _parts(Kind.APPLICATION, Section.UPDATES, _in_field(3, [_update(each) for each in changes]))
+
+
 def _update(change: StateChanged) -> bytes:
     app = change.application_id.encode()
-    # UpdatedApplication's field 1, inside ApplicationResponse's field 3.
-    body = b"".join((_HEADS[1][len(app)], app, _transition(change.state, change.at, change.message)))
-    return _HEADS[3][len(body)] + body
+    return b"".join((_HEADS[1][len(app)], app, _transition(change.state, change.at, change.message)))
 
 
 @lru_cache(maxsize=16)

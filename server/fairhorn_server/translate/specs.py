@@ -57,11 +57,10 @@ class SpecCache:
         self._bytes = 0
 
     def read(self, key: str, tags: bytes, terms: bytes) -> tuple[AskSpec, Identity | None]:
-        """From two serialized Allocations: one with only the tags, and one with neither tags nor names."""
+        """From two serialized Allocations: one that has the tags, and one with neither tags nor names."""
         identity, shared = None, _NO_TAGS
         try:
-            if tags:
-                sent = si.Allocation.FromString(tags).allocationTags
+            if tags and (sent := si.Allocation.FromString(tags).allocationTags):
                 if len(sent) > MAX_TAGS or len(tags) > MAX_TAG_CHARACTERS:
                     check_tags(read_map(sent))
                 identity, shared = _SentIdentity(sent, tags), term_tags(sent)

@@ -40,11 +40,8 @@ def imagined_job(
     for terms, shape, (_, count) in zip(kinds, shapes, asks, strict=True):
         terms = terms.in_queue(app.queue.settings).in_topology(app.topology)
         for _ in range(count):
-            ask = Ask(
-                f"ask {len(members) + 1}", terms, min(now, terms.identity.created_at or now), len(members)
-            )
-            ask.app, ask.shape = app, shape
-            members.append(ask)
+            key, created_at = f"ask {len(members) + 1}", min(now, terms.identity.created_at or now)
+            members.append(Ask(key, terms.identity, terms, shape, created_at, len(members), app))
         partition.meter.steps += 2 * count
         yield
     return Job.of(sorted(members, key=line_order))
