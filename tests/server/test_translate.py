@@ -1,6 +1,7 @@
 """The quick paths of decoding and encoding agree with protobuf's own."""
 
 from dataclasses import replace
+from operator import mul
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -16,7 +17,10 @@ from fairhorn_server.translate.specs import SpecCache
 from fairhorn_server.translate.views import shallow
 from tests.server.harness import ask, release, resource
 
-names = st.text(max_size=5) | st.integers(120, 17_000).map(lambda length: "é" * length)
+# The core refuses a longer name, so no decision has one.
+names = st.text(max_size=5) | st.builds(
+    mul, st.sampled_from("aé\U0001f600"), st.integers(60, MAX_NAME_CHARACTERS)
+)
 asks = st.builds(
     si.Allocation,
     allocationKey=names,
@@ -28,7 +32,7 @@ asks = st.builds(
     resourcePerAlloc=st.dictionaries(
         st.text(max_size=3), st.integers(0, 2**63 - 1), min_size=1, max_size=3
     ).map(lambda amounts: resource(**amounts)),
-    taskGroupName=st.text(max_size=3),
+    taskGroupName=st.text(max_size=3) | st.just("g" * 17_000),  # the message's length then takes three bytes
     placeholder=st.booleans(),
     originator=st.booleans(),
     preemptionPolicy=st.builds(
