@@ -252,7 +252,8 @@ def _budgets(partition: Partition) -> None:
         for name in budget.total:
             _same(f"what is promised of {budget}", budget.promised(name, tick), max(0, promised.get(name, 0)))
         _same_amounts(f"what is carried over {budget}", budget.carried, carried)
-        bills = {held: bill_held_by(held) for held in partition.reservations if held.tier is not Tier.VACANCY}
+        paying = [held for held in partition.reservations if held.total and held.tier is not Tier.VACANCY]
+        bills = {held: bill_held_by(held) for held in paying}
         _same(
             f"who holds {budget}",
             set(budget.reserved_for),

@@ -2,7 +2,8 @@
 
 import pytest
 
-from fairhorn_scheduler import ApplicationSpec, Reason
+from fairhorn_scheduler import ApplicationSpec, AskSpec, Reason
+from fairhorn_scheduler.checker import check
 from tests.core.cluster import config, queue
 from tests.over_time.test_budgets import MIDNIGHT, budget, cluster_with, reasons
 from tests.planner.test_admission import admitted, declare
@@ -82,3 +83,12 @@ def test_it_follows_a_reload_of_the_runtime():
     assert admitted(cluster) == ["a"]
     cluster.reload(config(queue("default", properties=budget(10) | {"fairhorn.runtime.default": "30m"})))
     assert admitted(cluster) == ["a", "b"]
+
+
+def test_a_total_that_already_runs_whole_holds_none_of_the_budget():
+    cluster = cluster_with(queue("default", properties=budget(10) | FIRM))
+    spec = ApplicationSpec("job", "root.default", "ann", (), {"fairhorn/min-resources": '{"gpu": 4}'})
+    cluster.scheduler.add_application("default", spec)
+    cluster.scheduler.submit("default", "job", "k", AskSpec({"gpu": 4}), next(iter(cluster.state.nodes)))
+    check(cluster.scheduler)
+    assert not cluster.state.queues.by_path["root.default"].budget.reserved_for
