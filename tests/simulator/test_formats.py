@@ -107,7 +107,7 @@ def test_dates_saved_as_a_count_of_days_get_a_warning(first, warns):
         ("job,submit,runtime,vcore,count\na,0,1,1,999999999", "file:2: there are over 2,000,000 tasks"),
         (CLEAN.encode("cp1252"), "file:2: the text is not UTF-8"),
         (b"PK\x03\x04", "save the sheet as CSV"),
-        (gzip.compress(CLEAN.encode())[:-9], "damaged gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged gzip"),
         (SWF + "3 0 0 5 1\n", "file:5: it has 5 fields"),
         (SWF.replace("200", "2x0"), "file:3: field 9, '2x0', is not a number"),
         (ALIBABA_PODS.replace("500,140", "130,140"), "file:2: the pod was deleted before it started"),
