@@ -194,17 +194,20 @@ async def measure(nodes: int, address: str, server: Child, longest: "Synchronize
     return rows
 
 
+async def _run(nodes: int) -> list[list[str]]:
+    with tempfile.TemporaryDirectory() as folder:
+        address = free_address()
+        flags = ["--grpc", address, "--http", free_address(), "--history", f"{folder}/history.db"]
+        with (
+            child(sys.executable, "-m", "fairhorn_cli", "serve", *flags) as server,
+            _probing(address, server) as longest,
+        ):
+            return await measure(nodes, address, server, longest)
+
+
 def main(sizes: Sequence[int] = (500, 5000)) -> None:
-    rows = []
-    for nodes in sizes:
-        with tempfile.TemporaryDirectory() as folder:
-            address = free_address()
-            flags = ["--grpc", address, "--http", free_address(), "--history", f"{folder}/history.db"]
-            with (
-                child(sys.executable, "-m", "fairhorn_cli", "serve", *flags) as server,
-                _probing(address, server) as longest,
-            ):
-                rows += asyncio.run(measure(nodes, address, server, longest))
+    with asyncio.Runner() as runner:  # gRPC goes on calling a loop that has closed
+        rows = [row for nodes in sizes for row in runner.run(_run(nodes))]
     header = ["Phase", "Nodes", "Placed", "Preempted", "CPU µs per placement", "Longest step, ms", "Peak MiB"]
     print_table(header, sorted(rows, key=lambda row: row[0] != "fill"))
 
