@@ -97,6 +97,15 @@ class ControlPlane:
                 changes.append({"request_put": {"key": entry["key"], "value": original["value"]}})
         self._ask_etcd("txn", {"success": changes})
 
+    def undo_removal(self, deleted):
+        """Leave a pod marked but stored, as an interrupted DELETE does. `deleted` is a DELETE's answer."""
+        metadata = deleted["metadata"]
+        key = base64.b64encode("/registry/pods/{namespace}/{name}".format(**metadata).encode()).decode()
+        (marked,) = self._ask_etcd("range", {"key": key, "revision": int(metadata["resourceVersion"]) - 1})[
+            "kvs"
+        ]
+        self._ask_etcd("put", {"key": key, "value": marked["value"]})
+
     def tls(self):
         context = ssl.create_default_context(cafile=self.authority)
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT

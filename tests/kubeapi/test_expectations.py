@@ -52,6 +52,30 @@ async def test_a_deletion_is_sent_once_and_settled_by_its_timestamp_or_a_404(api
     assert not expectations.blocked_for("job")
 
 
+async def test_a_half_deleted_pod_is_deleted_again_and_settled_only_by_its_removal(api, admin, cluster):
+    created = await admin.create(builders.pod("pod"))
+    cluster.undo_removal(await admin.delete(created))
+    whole, marked = (msgspec.convert(each, KubeObject) for each in (created, await admin.get(created)))
+    assert marked.metadata.deletion_timestamp
+
+    expectations = Expectations(api)
+    await expectations.delete("job", PODS, marked.metadata)
+    assert not await admin.list(PODS.path("default"))
+    assert expectations.observe(PODS, whole, marked) is None
+    assert expectations.observe(PODS, marked, None) == "job"
+
+
+@pytest.mark.parametrize(("grace", "finalizers"), [(30, []), (0, ["example.com/keep"])])
+async def test_a_pod_that_waits_for_its_kubelet_or_a_finalizer_is_left_alone(
+    api, proxy, admin, grace, finalizers
+):
+    body = builders.pod("pod", nodeName="a")
+    body["metadata"]["finalizers"] = finalizers
+    going = msgspec.convert(await admin.delete(await admin.create(body), grace_seconds=grace), KubeObject)
+    await Expectations(api).delete("job", PODS, going.metadata)
+    assert not proxy.seen("DELETE")
+
+
 async def test_records_expire_and_go_with_their_owner(api):
     now = 0
     expectations = Expectations(api, clock=lambda: now)

@@ -49,6 +49,23 @@ async def test_a_disrupted_job_queues_again_whole_even_across_a_restart(
     await job.reaches("Failed", Worker={"failed": 1})
 
 
+async def test_a_deletion_that_was_interrupted_is_finished(
+    submit, admin, cluster, controller, start_controller
+):
+    job = await submit(pytorchjob(run=NO_RETRIES, Master=replicas(1, "Never"), Worker=replicas(1, "Never")))
+    old = await running(job, "master-0", "worker-0")
+    controller.cancel()
+    await job.evict("worker-0")
+    cluster.undo_removal(await admin.delete(old["master-0"]))
+    assert (await admin.get(old["master-0"]))["metadata"]["deletionGracePeriodSeconds"] == 0
+
+    await start_controller()
+    await job.has("worker-0")
+    await admin.delete(old["worker-0"])
+    for pod in old.values():
+        await job.replaced(pod)
+
+
 @pytest.mark.parametrize(
     ("body", "other"),
     [

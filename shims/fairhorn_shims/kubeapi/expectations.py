@@ -46,7 +46,7 @@ class Expectations:
     ) -> None:
         """Delete an object with a uid guard, or raise `ApiError`. Already gone or going is success."""
         entry: _Entry = ("delete", metadata.uid)
-        if metadata.deletion_timestamp or entry in self._deadlines.get(owner, ()):
+        if _is_going(metadata) or entry in self._deadlines.get(owner, ()):
             return
         self._note(owner, entry)
         path = resource.path(metadata.namespace, metadata.name)
@@ -64,7 +64,7 @@ class Expectations:
         owner = None
         if old is None and new is not None:
             owner = self._settle(("create", resource, new.metadata.namespace, new.metadata.name))
-        elif old is not None and (new is None or new.metadata.deletion_timestamp):
+        elif old is not None and (new is None or _is_going(new.metadata)):
             owner = self._settle(("delete", old.metadata.uid))
         return owner
 
@@ -101,3 +101,13 @@ class Expectations:
             except ApiError as answer:
                 return answer.status == 404
         return isinstance(error, Refused)
+
+
+def _is_going(metadata: ObjectMeta) -> bool:
+    """Whether it is marked as deleted, and waits for a kubelet or a finalizer.
+
+    With neither to wait for, the API server marks a pod and then removes it. A request that is cut off
+    in between leaves the pod marked until someone deletes it again.
+    """
+    waits = metadata.deletion_grace_period_seconds != 0 or bool(metadata.finalizers)
+    return metadata.deletion_timestamp is not None and waits

@@ -31,6 +31,8 @@ class ObjectMeta(Struct):
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     owner_references: list[OwnerReference] = []
+    deletion_grace_period_seconds: int | None = None
+    finalizers: tuple[str, ...] = ()
 
     @property
     def controller(self) -> OwnerReference | None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from fairhorn_shims.kube.objects import NodeSelector, Part, Taint, Toleration
-from fairhorn_shims.kubeapi import KubeObject, ObjectMeta, Resource
+from fairhorn_shims.kubeapi import KubeObject, Resource
 
 _GROUP = "resource.k8s.io"
 CLASSES = Resource(_GROUP, "v1", "deviceclasses", "DeviceClass", custom=False)
@@ -275,12 +275,7 @@ class ClaimStatus(Part, frozen=True):
     reserved_for: tuple[Consumer, ...] = ()
 
 
-class ClaimMeta(ObjectMeta):
-    finalizers: tuple[str, ...] = ()
-
-
 class ResourceClaim(KubeObject):
-    metadata: ClaimMeta
     spec: ClaimSpec = ClaimSpec()
     status: ClaimStatus = ClaimStatus()
 
